@@ -1,0 +1,25 @@
+# Needs only Python 3.11 or newer, git and make. Without uv on the PATH, it installs one in .tools.
+PYTHON ?= python3
+UV := $(shell command -v uv || echo .tools/bin/uv)
+# uv does not read pip's settings. A folder of wheels can hold a build of torch without CUDA.
+SYNC := $(UV) sync --inexact --compile-bytecode $(addprefix --find-links ,$(PIP_FIND_LINKS))
+
+.PHONY: setup demo test lint
+
+setup: $(UV)
+	$(SYNC) --extra grib --extra geotiff
+
+demo: setup
+	.venv/bin/phaedra demo --out demo --overwrite
+
+test: setup
+	.venv/bin/pytest
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
