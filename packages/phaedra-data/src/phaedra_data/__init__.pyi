@@ -1,0 +1,15 @@
+from .crops import CropMixture as CropMixture
+from .datasets import ChannelDataset as ChannelDataset
+from .datasets import WindowDataset as WindowDataset
+from .description import Description as Description
+from .description import Moments as Moments
+from .errors import DataError as DataError
+from .errors import DataWarning as DataWarning
+from .opening import open_source as open_source
+from .opening import open_sources as open_sources
+from .options import ReadOptions as ReadOptions
+from .source import Source as Source
+from .splits import split_source as split_source
+from .statistics import measure_statistics as measure_statistics
+from .store.reading import TokenStore as TokenStore
+from .writer import write_netcdf as write_netcdf

@@ -1,0 +1,93 @@
+"""The simulated families: which start goes with which equation, and what is written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from einops import reduce
+from numpy.random import Generator
+
+from phaedra_data.simulate import elliptic, starts, wave
+from phaedra_data.simulate.allen_cahn import solve_allen_cahn
+from phaedra_data.simulate.euler import solve_euler, to_conserved, to_primitive
+from phaedra_data.simulate.navier_stokes import solve_navier_stokes
+
+Start = Callable[[Generator, int], np.ndarray]
+Fields = dict[str, np.ndarray]
+
+# Shocks are solved at twice the resolution and averaged down, until the grid is this fine.
+FINE_ENOUGH = 256
+
+
+@dataclass(frozen=True)
+class Family:
+    """`solve(rng, size, times)` gives each variable as [T, N, N], or as [N, N] if it is steady."""
+
+    solve: Callable[[Generator, int, np.ndarray], Fields]
+    final_time: float | None = 1.0
+    periodic: bool = True
+    non_negative: tuple[str, ...] = ()
+
+
+def _euler(
+    start: Start, rng: Generator, size: int, times: np.ndarray, conserved: bool = False
+) -> Fields:
+    fine = size if size >= FINE_ENOUGH else 2 * size
+    frames = solve_euler(to_conserved(start(rng, fine)), times)
+    coarse = [reduce(f, "C (H a) (W b) -> C H W", "mean", H=size, W=size) for f in frames]
+    state = np.stack(coarse, axis=1)
+    if conserved:
+        return dict(zip(("rho", "momentum_x", "momentum_y", "E"), state, strict=True))
+    return dict(zip(("rho", "u", "v", "p"), to_primitive(state), strict=True))
+
+
+def _navier_stokes(start: Start, rng: Generator, size: int, times: np.ndarray) -> Fields:
+    u, v = np.stack(list(solve_navier_stokes(start(rng, size), times)), axis=1)
+    return {"u": u, "v": v}
+
+
+def _poisson(rng: Generator, size: int, times: np.ndarray) -> Fields:
+    source = np.pi / 400 * elliptic.sine_series(rng, size, terms=20, decay=-0.5)
+    return {"f": source, "u": elliptic.solve_poisson(source)}
+
+
+def _darcy(rng: Generator, size: int, times: np.ndarray) -> Fields:
+    medium = elliptic.two_phase_medium(rng, size)
+    return {"a": medium, "u": elliptic.solve_darcy(medium, np.ones_like(medium))}
+
+
+def _allen_cahn(rng: Generator, size: int, times: np.ndarray) -> Fields:
+    start = elliptic.sine_series(rng, size, int(rng.integers(16, 33)), rng.uniform(0.7, 1))
+    return {"u": np.stack(list(solve_allen_cahn(start / abs(start).max(), times)))}
+
+
+def _wave(rng: Generator, size: int, times: np.ndarray) -> Fields:
+    speed, start = wave.layered_speed(rng, size), wave.gaussian_pulses(rng, size)
+    return {"u": np.stack(list(wave.solve_wave(start, speed, times))), "c": speed}
+
+
+def _compressible(start: Start, final_time: float = 1.0) -> Family:
+    return Family(partial(_euler, start), final_time, non_negative=("rho", "p"))
+
+
+FAMILIES = {
+    "ce-rp": _compressible(starts.riemann),
+    "ce-crp": _compressible(starts.curved_riemann),
+    "ce-kh": _compressible(starts.kelvin_helmholtz, final_time=2.0),
+    "ce-gauss": _compressible(starts.compressible_vortices),
+    "ns-gauss": Family(partial(_navier_stokes, starts.gaussian_vortices)),
+    "ns-sines": Family(partial(_navier_stokes, starts.sines)),
+    "ce-rpui": _compressible(starts.rippled_riemann),
+    "ns-svs": Family(partial(_navier_stokes, starts.vortex_sheet)),
+    "poisson": Family(_poisson, final_time=None, periodic=False),
+    "darcy": Family(_darcy, final_time=None, periodic=False, non_negative=("a",)),
+    "allen-cahn": Family(_allen_cahn, final_time=2e-4, periodic=False),
+    "wave": Family(_wave, periodic=False, non_negative=("c",)),
+}
+TRAINING_FAMILIES = tuple(FAMILIES)[:6]
+
+
+def with_conserved_variables(family: Family) -> Family:
+    """A compressible family that gives density, momentum and energy."""
+    return replace(family, solve=partial(family.solve, conserved=True), non_negative=("rho", "E"))  # type: ignore[call-arg]

@@ -1,0 +1,1 @@
+"""Token stores: Parquet shards with a manifest. `docs/formats.md` specifies them."""
