@@ -1,0 +1,79 @@
+"""A backbone that folds each patch into channels and works on the token grid, as [B, h, w, D].
+
+It has no normalisation and no attention: they discard the mean and scale of a field, and make
+tokens depend on distant points.
+"""
+
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from phaedra_tokenizer.configuration import PhaedraConfig
+from phaedra_tokenizer.grid import GridConv, Periodic
+
+# Tokens a side. Larger windows fall out of a CPU's cache.
+TILE = 128
+
+
+def fold(fields: Tensor, patch: int) -> Tensor:
+    return rearrange(fields, "B (h a) (w b) -> B h w (a b)", a=patch, b=patch)
+
+
+def unfold(patches: Tensor, patch: int) -> Tensor:
+    return rearrange(patches, "B h w (a b) -> B (h a) (w b)", a=patch)
+
+
+class ZeroLinear(nn.Linear):
+    """Starts at zero, so that the branch that it ends starts as the identity."""
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+
+class Block(nn.Module):
+    """A depthwise convolution and an MLP. It reaches one token in each direction."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mix = GridConv(width, width, 3, groups=width)
+        self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(2 * width, width)
+
+    def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
+        # Permuted views keep the channels last in memory, which is the fast layout here.
+        mixed = x + self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1)
+        return x + self.down(F.gelu(self.up(mixed)))
+
+
+class Blocks(nn.ModuleList):
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__(Block(width) for _ in range(depth))
+
+    def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
+        for block in self:
+            x = block(x, periodic)
+        return x
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
+        super().__init__()
+        self.patch, self.stem = config.patch_size, nn.Linear(config.patch_size**2, config.width)
+        self.blocks = Blocks(config.width, config.encoder_depth)
+        self.head = nn.Linear(config.width, latent_channels)
+
+    def forward(self, fields: Tensor, periodic: Periodic) -> Tensor:
+        x = self.blocks(self.stem(fold(fields[:, 0], self.patch)), periodic)
+        return rearrange(self.head(x), "B h w C -> B C h w")
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
+        super().__init__()
+        self.patch, self.stem = config.patch_size, nn.Linear(latent_channels, config.width)
+        self.blocks = Blocks(config.width, config.decoder_depth)
+        self.head = nn.Linear(config.width, config.patch_size**2)
+
+    def forward(self, latents: Tensor, periodic: Periodic) -> Tensor:
+        x = self.blocks(self.stem(rearrange(latents, "B C h w -> B h w C")), periodic)
+        return unfold(self.head(x), self.patch)[:, None]

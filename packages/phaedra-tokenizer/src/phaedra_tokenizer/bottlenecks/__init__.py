@@ -1,0 +1,1 @@
+"""What lies between encoder and decoder: split, quantise, recombine."""

@@ -1,0 +1,113 @@
+"""The tokenizer's settings, and the named presets."""
+
+from dataclasses import field, fields
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from phaedra_tokenizer.errors import TokenizerError
+
+FORMAT_VERSION = 1
+BACKBONES = ("paper", "compact")
+BOTTLENECKS = ("shape-gain", "phaedra")
+
+_PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
+_PAPER |= {"encoder_depth": 4, "decoder_depth": 5}
+PRESETS: dict[str, dict[str, Any]] = {
+    "compact-4x4": {},
+    "compact-8x8": {"patch_size": 8},
+    "compact-16x16": {"patch_size": 16},
+    "paper-4x4": _PAPER | {"multipliers": [2, 2, 4]},
+    "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
+    "paper-16x16": _PAPER | {"patch_size": 16, "multipliers": [1, 2, 2, 4, 4], "resolution": 512},
+}
+_ON_COMPACT_BACKBONE = {"backbone": "compact", "width": 64, "encoder_depth": 3, "decoder_depth": 4}
+
+
+class PhaedraConfig(PreTrainedConfig):
+    """A backbone around a bottleneck (the paper's Eq. 1). The defaults are `compact-4x4`.
+
+    Args:
+        backbone: `paper`, the authors' network, or `compact`, which works on the token grid.
+        bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7, or `shape-gain`, where the
+            amplitude is the patch mean. `shape-gain` needs the compact backbone.
+        patch_size: Points a side that share one token of each stream.
+        width: Channels of the compact backbone, or the paper backbone's base width.
+        encoder_depth, decoder_depth: Blocks in each level (paper), in each stage (shape-gain) or
+            in all (compact).
+        multipliers: The paper backbone's width at each level, as a multiple of `width`.
+        resolution: The field size that the paper backbone is built for. It places the attention
+            layers, and larger fields are cut into tiles of this size.
+        stages: How many morphology digits each shape-gain stage chooses.
+        commitment: The weight beta of Eq. 9.
+    """
+
+    model_type = "phaedra_tokenizer"
+
+    format_version: int = FORMAT_VERSION
+    backbone: str = "compact"
+    bottleneck: str = "shape-gain"
+    patch_size: int = 4
+    width: int = 80
+    encoder_depth: int = 1
+    decoder_depth: int = 2
+    multipliers: list[int] = field(default_factory=list)
+    resolution: int = 128
+    stages: list[int] = field(default_factory=lambda: [1, 2, 5])
+    morphology_levels: list[int] = field(default_factory=lambda: [5, 4, 4, 3, 3, 3, 2, 2])
+    morphology_scale: float = 10.0
+    amplitude_levels: list[int] = field(default_factory=lambda: [1024])
+    amplitude_scale: float = 0.1
+    commitment: float = 0.25
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise TokenizerError(
+                f"This tokenizer has format {self.format_version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade phaedra-tokenizer."
+            )
+        known = set(vars(PreTrainedConfig())) | {"model_type", "name_or_path", "torch_dtype"}
+        known |= {"attn_implementation", "experts_implementation", "output_attentions"}
+        unknown = sorted(key for key in kwargs if key not in known and not key.startswith("_"))
+        # Saved configs carry whatever transformers added. Typed ones are checked for misspellings.
+        if unknown and self.transformers_version is None:
+            raise TokenizerError(f"Unknown settings {unknown}. Use {list(self.settings())}.")
+        self._check_parts()
+        super().__post_init__(**kwargs)
+
+    def _check_parts(self) -> None:
+        for name, choices in (("backbone", BACKBONES), ("bottleneck", BOTTLENECKS)):
+            if getattr(self, name) not in choices:
+                raise TokenizerError(
+                    f"Unknown {name} {getattr(self, name)!r}. Use one of {choices}."
+                )
+        if self.bottleneck == "shape-gain":
+            if self.backbone != "compact":
+                raise TokenizerError(
+                    "The compact presets have no form on the paper's backbone. Use a paper preset."
+                )
+            if sum(self.stages) != len(self.morphology_levels) or len(self.amplitude_levels) != 1:
+                raise TokenizerError(
+                    f"stages {self.stages} must add up to the {len(self.morphology_levels)} "
+                    "morphology digits, and amplitude_levels must have one entry."
+                )
+        if self.backbone == "paper" and 2 ** (len(self.multipliers) - 1) != self.patch_size:
+            raise TokenizerError(
+                f"Each level after the first halves the grid, so multipliers {self.multipliers} do "
+                f"not give patch_size {self.patch_size}. Change one of them."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        """This class's own fields, without those that every transformers config has."""
+        inherited = {entry.name for entry in fields(PreTrainedConfig)}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in inherited}
+
+    @classmethod
+    def from_preset(cls, name: str, **changes: Any) -> "PhaedraConfig":
+        """A preset with any settings changed. `backbone="compact"` shrinks a paper preset."""
+        if name not in PRESETS:
+            raise TokenizerError(f"Unknown preset {name!r}. Use one of: {', '.join(PRESETS)}.")
+        settings = PRESETS[name]
+        if settings.get("backbone") == "paper" and changes.get("backbone") == "compact":
+            settings = settings | _ON_COMPACT_BACKBONE
+        return cls(**(settings | changes))

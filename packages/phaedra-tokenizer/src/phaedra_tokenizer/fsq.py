@@ -1,0 +1,59 @@
+"""Finite scalar quantisation (the paper's Eq. 3), with the authors' offsets and scale."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def to_ids(digits: Tensor, levels: Sequence[int]) -> Tensor:
+    """The mixed-radix number of digits [..., d], the first least significant."""
+    return (digits.long() * _place_values(levels, digits.device)).sum(-1)
+
+
+def to_digits(ids: Tensor, levels: Sequence[int]) -> Tensor:
+    sizes = torch.tensor(levels, device=ids.device)
+    return ids[..., None] // _place_values(levels, ids.device) % sizes
+
+
+def _place_values(levels: Sequence[int], device: torch.device) -> Tensor:
+    return torch.tensor([math.prod(levels[:i]) for i in range(len(levels))], device=device)
+
+
+def round_straight_through(values: Tensor) -> Tensor:
+    return values.round().detach() + (values - values.detach())
+
+
+class ScalarQuantizer:
+    """Latents [..., d] to digits and codes, always in float32.
+
+    Not a module: buffers would follow `dtype=bfloat16`, which cannot count to 1,023.
+    """
+
+    def __init__(self, levels: Sequence[int], scale: float) -> None:
+        self.levels, self.scale = tuple(levels), scale
+
+    def _constants(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+        levels = torch.tensor(self.levels, dtype=torch.float32, device=device)
+        return 0.999 * (levels - 1) / 2, 0.5 * (levels % 2 == 0), levels // 2
+
+    def digits(self, latents: Tensor) -> Tensor:
+        """Whole numbers from 0, as floats that pass the gradient straight through."""
+        half, offset, middle = self._constants(latents.device)
+        # The authors shift by tan, where atanh would centre an even count of levels exactly.
+        bounded = half * torch.tanh(self.scale * latents.float() + torch.tan(offset / half))
+        return round_straight_through(bounded - offset) + middle
+
+    def codes(self, digits: Tensor) -> Tensor:
+        """What the paper's decoder receives."""
+        _, _, middle = self._constants(digits.device)
+        return (digits - middle) / middle / self.scale
+
+    def latents(self, digits: Tensor) -> Tensor:
+        """The latent at the centre of each digit's cell: `digits` with its tanh undone."""
+        half, offset, middle = self._constants(digits.device)
+        # The outermost digits of a long list lie past the tanh's limits, and are never produced.
+        limit = 1 - 0.25 / half
+        bounded = ((digits - middle + offset) / half).clamp(-limit, limit)
+        return (torch.atanh(bounded) - torch.tan(offset / half)) / self.scale

@@ -1,0 +1,1 @@
+"""The network of the bundled tokenizers, which takes shape-gain quantisation literally."""
