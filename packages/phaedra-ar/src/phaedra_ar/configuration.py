@@ -1,0 +1,111 @@
+"""The surrogate's settings, and the named presets."""
+
+import math
+from dataclasses import field
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from phaedra_ar.errors import SurrogateError
+from phaedra_ar.layout import SequenceLayout
+from phaedra_ar.vocabulary import SPECIAL_TOKENS
+
+FORMAT_VERSION = 1
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {},
+    "medium": {
+        "hidden_size": 192,
+        "num_hidden_layers": 10,
+        "attention_every": 3,
+        "attention_heads": 4,
+    }
+    | {"filtered_channels": 32, "site_size": 64},
+    "large": {
+        "hidden_size": 768,
+        "num_hidden_layers": 20,
+        "attention_every": 1,
+        "attention_heads": 12,
+    }
+    | {"attention_group": 1, "filtered_channels": 96, "site_size": 256, "site_layers": 3},
+}
+
+
+class PhaedraARConfig(PreTrainedConfig):
+    """A frame transformer under a site transformer. The defaults are the `small` preset.
+
+    Args:
+        hidden_size, num_hidden_layers: The frame transformer's width, and its local blocks.
+        attention_every: Blocks for each attention layer.
+        attention_group: Sites a side that attention treats as one.
+        filtered_channels: Channels that each block passes through its Fourier filter.
+        context: The frames that a prediction sees.
+        stream_names, stream_levels: Each stream's name, and the levels of its digits.
+        variable_names, parameter_names: The names that have embeddings. Fine-tuning adds more.
+        grid, variables, givens, periodic, parameters: The default `SequenceLayout`.
+        tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
+    """
+
+    model_type = "phaedra_ar"
+
+    format_version: int = FORMAT_VERSION
+    hidden_size: int = 64
+    num_hidden_layers: int = 6
+    attention_every: int = 6
+    attention_heads: int = 2
+    attention_group: int = 4
+    filtered_channels: int = 16
+    site_size: int = 32
+    site_layers: int = 1
+    context: int = 1
+    stream_names: list[str] = field(default_factory=lambda: ["amplitude", "morphology"])
+    stream_levels: list[list[int]] = field(
+        default_factory=lambda: [[1024], [5, 4, 4, 3, 3, 3, 2, 2]]
+    )
+    variable_names: list[str] = field(default_factory=list)
+    parameter_names: list[str] = field(default_factory=list)
+    grid: list[int] = field(default_factory=lambda: [32, 32])
+    variables: list[str] = field(default_factory=lambda: ["u", "v"])
+    givens: list[str] = field(default_factory=list)
+    periodic: list[bool] = field(default_factory=lambda: [False, False])
+    parameters: list[str] = field(default_factory=list)
+    tokenizer_fingerprint: str | None = None
+    vocab_size: int = 0
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise SurrogateError(
+                f"This model has format {self.format_version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade phaedra-ar."
+            )
+        inherited = {*vars(PreTrainedConfig()), "model_type", "name_or_path", "attn_implementation"}
+        unknown = sorted(key for key in kwargs if key not in inherited and not key.startswith("_"))
+        # Saved configs carry whatever transformers added. Typed ones are checked for misspellings.
+        if unknown and self.transformers_version is None:
+            raise SurrogateError(f"Unknown settings {unknown}. See help(PhaedraARConfig).")
+        if self.context < 1:
+            raise SurrogateError(f"context is {self.context}. A prediction needs at least 1 frame.")
+        self.variable_names = list(dict.fromkeys([*self.variable_names, *self.variables]))
+        self.parameter_names = list(dict.fromkeys([*self.parameter_names, *self.parameters]))
+        self.vocab_size = sum(self.layout.streams.values()) + len(SPECIAL_TOKENS)
+        super().__post_init__(**kwargs)
+
+    @property
+    def layout(self) -> SequenceLayout:
+        sizes = dict(zip(self.stream_names, map(math.prod, self.stream_levels), strict=True))
+        parts: list[Any] = [getattr(self, name) for name in _LAYOUT_FIELDS]
+        return SequenceLayout(*parts, streams=sizes)  # type: ignore[misc]
+
+    @classmethod
+    def from_preset(
+        cls, name: str, layout: SequenceLayout | None = None, **changes: Any
+    ) -> "PhaedraARConfig":
+        if name not in PRESETS:
+            raise SurrogateError(f"Unknown preset {name!r}. Use one of: {', '.join(PRESETS)}.")
+        return cls(**(PRESETS[name] | (layout_settings(layout) if layout else {}) | changes))
+
+
+_LAYOUT_FIELDS = ("grid", "variables", "givens", "periodic", "parameters")
+
+
+def layout_settings(layout: SequenceLayout) -> dict[str, Any]:
+    return {name: list(getattr(layout, name)) for name in _LAYOUT_FIELDS}

@@ -1,0 +1,36 @@
+"""Small layers that both levels use. Each initialises itself, which `from_pretrained` relies on."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class ZeroLinear(nn.Linear):
+    """Starts at zero, so that the branch that it ends starts as the identity."""
+
+    def reset_parameters(self) -> None:
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+
+class MLP(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(2 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(F.gelu(self.up(x)))
+
+
+class NameEmbedding(nn.Module):
+    """A matrix for each name: all that tells one variable from another."""
+
+    def __init__(self, names: int, inputs: int, outputs: int, spread: float) -> None:
+        super().__init__()
+        self.spread, self.weight = spread, nn.Parameter(torch.empty(names, inputs, outputs))
+
+    def reset_parameters(self) -> None:
+        nn.init.uniform_(self.weight, -self.spread, self.spread)
+
+    def forward(self, names: list[int]) -> Tensor:
+        return self.weight[names]
