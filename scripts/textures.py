@@ -1,0 +1,109 @@
+"""Random fields that stand in for weather, terrain and satellite data in tokenizer training.
+
+Every maker takes a random generator and gives one periodic [SIZE, SIZE] field.
+"""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft, ndimage
+
+SIZE = 128
+_KX, _KY = np.meshgrid(fft.fftfreq(SIZE, 1 / SIZE), fft.rfftfreq(SIZE, 1 / SIZE), indexing="ij")
+
+
+def _standard(field: np.ndarray) -> np.ndarray:
+    return (field - field.mean()) / (field.std() + 1e-12)
+
+
+def _filtered(field: np.ndarray, response: np.ndarray) -> np.ndarray:
+    return _standard(fft.irfft2(fft.rfft2(field) * response))
+
+
+def power_law(rng: Generator, slope: float) -> np.ndarray:
+    """Gaussian noise whose Fourier amplitudes fall as k^-slope, often stretched one way."""
+    angle = rng.choice([0, rng.uniform(0, np.pi)])
+    along = (_KX * np.cos(angle) + _KY * np.sin(angle)) * np.exp(0.4 * rng.normal())
+    k = np.hypot(along, _KY * np.cos(angle) - _KX * np.sin(angle))
+    return _filtered(rng.normal(size=(SIZE, SIZE)), np.hypot(k, rng.uniform(1, 5)) ** -slope)
+
+
+def _warped(rng: Generator, field: np.ndarray) -> np.ndarray:
+    shifts = rng.uniform(1, 8) * np.stack([power_law(rng, rng.uniform(2.5, 4)) for _ in "xy"])
+    return ndimage.map_coordinates(field, np.indices(field.shape) + shifts, mode="grid-wrap")
+
+
+def _blurred(rng: Generator, field: np.ndarray) -> np.ndarray:
+    """Optics or a model's truncation: from no blur to about a point and a half."""
+    width = rng.choice([rng.uniform(0, 0.7), rng.uniform(0.4, 1.5)])
+    return _filtered(field, np.exp(-2 * (np.pi * width / SIZE) ** 2 * (_KX**2 + _KY**2)))
+
+
+def gaussian(rng: Generator) -> np.ndarray:
+    field = power_law(rng, rng.uniform(0, 3.5))
+    return _blurred(rng, field) if rng.random() < 0.5 else field
+
+
+def band_limited(rng: Generator) -> np.ndarray:
+    k, peak = np.hypot(_KX, _KY), np.exp(rng.uniform(1, 3.5))
+    band = np.exp(-(((k - peak) / (peak * rng.uniform(0.2, 1))) ** 2))
+    return _filtered(rng.normal(size=(SIZE, SIZE)), band)
+
+
+def intermittent(rng: Generator) -> np.ndarray:
+    """Weather-like: large smooth structure, with small scales that come in stirred patches."""
+    envelope = np.exp(rng.uniform(0.3, 1) * power_law(rng, rng.uniform(1.5, 3)))
+    small = _standard(_warped(rng, power_law(rng, rng.uniform(1, 2.2))) * envelope)
+    return _blurred(rng, small) + rng.uniform(0, 4) * power_law(rng, 3.5)
+
+
+def heavy_tailed(rng: Generator) -> np.ndarray:
+    return _blurred(rng, np.exp(rng.uniform(0.4, 1.5) * power_law(rng, rng.uniform(1.2, 3))))
+
+
+def fronts(rng: Generator) -> np.ndarray:
+    """Jumps of any sharpness, between flat, smooth or rough sides."""
+    level = _warped(rng, power_law(rng, rng.uniform(2, 4))) + rng.normal(0, 0.5)
+    jump = np.tanh(level * np.exp(rng.uniform(0.5, 5)))
+    background = rng.choice([0, 0.1, 0.5]) * power_law(rng, rng.uniform(1.5, 3.5))
+    return jump + background * (1 + rng.integers(2) * jump)
+
+
+def clipped(rng: Generator) -> np.ndarray:
+    """Rain, cloud or ice: exactly zero over much of the domain."""
+    field = _blurred(rng, power_law(rng, rng.uniform(1.3, 3)))
+    return np.maximum(field - np.quantile(field, rng.uniform(0.2, 0.9)), 0) ** rng.uniform(1, 2)
+
+
+def terrain(rng: Generator) -> np.ndarray:
+    """Ridges and valleys over several octaves, sometimes in whole units of height."""
+    octaves = [abs(band_limited(rng)) * 0.15 * rng.random() for _ in range(2)]
+    ridges = abs(_warped(rng, power_law(rng, rng.uniform(2.2, 3)))) + np.sum(octaves, axis=0)
+    height = _blurred(rng, ridges + rng.uniform(0, 2) * power_law(rng, rng.uniform(2, 3)))
+    return np.round(height * rng.uniform(15, 100)) if rng.random() < 0.3 else height
+
+
+def land_cover(rng: Generator) -> np.ndarray:
+    """Satellite-like: overlapping parcels, lines and specks, with texture and sensor noise."""
+    x, y = np.indices((SIZE, SIZE)) - SIZE / 2
+    field, heading = np.zeros((SIZE, SIZE)), rng.uniform(0, np.pi)
+    for radius in np.sort(np.minimum(rng.uniform(0.7, 3) / rng.random(120), 45))[::-1]:
+        angle = heading + rng.normal(0, 0.5)
+        a, b = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        length, width = (40, 0.7) if rng.random() < 0.04 else radius * rng.uniform(0.5, 1.5, 2)
+        cover = np.clip(np.minimum(length - abs(a), width - abs(b)) + 0.5, 0, 1)
+        field += np.roll(cover, rng.integers(SIZE, size=2), (0, 1)) * (rng.laplace() - field)
+    grain = power_law(rng, rng.uniform(0.5, 1.6)) * np.exp(0.5 * power_law(rng, 2))
+    scene = _standard(field) + rng.uniform(0.1, 1) * grain
+    return _blurred(rng, scene) + 0.04 * rng.random() * rng.normal(size=field.shape)
+
+
+MAKERS = (
+    *(gaussian, gaussian, intermittent, intermittent, land_cover, land_cover),
+    *(band_limited, heavy_tailed, fronts, clipped, terrain),
+)
+
+
+def textures(count: int, seed: int) -> np.ndarray:
+    """[count, SIZE, SIZE], each field standardised by itself."""
+    fields = (MAKERS[i % len(MAKERS)](np.random.default_rng([seed, i])) for i in range(count))
+    return np.stack([_standard(field).astype(np.float32) for field in fields])

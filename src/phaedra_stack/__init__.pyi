@@ -1,0 +1,9 @@
+from .decoding import decode_store as decode_store
+from .encoding import encode_source as encode_source
+from .errors import UsageError as UsageError
+from .evaluation.forecasts import evaluate_forecasts as evaluate_forecasts
+from .evaluation.reconstructions import evaluate_tokenizer as evaluate_tokenizer
+from .forecaster import Forecaster as Forecaster
+from .training.settings import Settings as Settings
+from .training.surrogate import train_surrogate as train_surrogate
+from .training.tokenizer import train_tokenizer as train_tokenizer

@@ -1,0 +1,3 @@
+from phaedra_stack.cli import main
+
+raise SystemExit(main())

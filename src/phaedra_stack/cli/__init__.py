@@ -1,0 +1,44 @@
+"""The `phaedra` command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from phaedra_stack.cli.parser import build_parser
+
+REFUSED, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    # Read by transformers when it loads. Its notices say nothing of the user's work.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    from phaedra_stack.cli import commands
+
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            getattr(commands, options.command.replace("-", "_"))(options)
+        except KeyboardInterrupt as interrupt:
+            print(f"Interrupted. {interrupt}", file=sys.stderr)
+            return INTERRUPTED
+        except OSError as error:
+            print(
+                f"error: {error}. Check the path, its permissions and the free space.",
+                file=sys.stderr,
+            )
+            return REFUSED
+        except ValueError as error:
+            # By module, since importing each package's error would load torch for every command.
+            if not type(error).__module__.startswith("phaedra_"):
+                raise
+            print(f"error: {error}", file=sys.stderr)
+            return REFUSED
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        print(f"warning: {message}", file=sys.stderr)

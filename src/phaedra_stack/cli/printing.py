@@ -1,0 +1,150 @@
+"""What the commands print. Under `accelerate launch`, only the first process does."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from phaedra_data import Description, Source, split_source
+from phaedra_data.metrics import Averages
+from phaedra_data.names import listing
+from phaedra_data.times import is_calendar
+
+if TYPE_CHECKING:
+    from phaedra_stack.training.loop import Summary
+
+
+def say(text: str) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        # Names come from files, and must not steer the terminal.
+        print("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
+
+
+def _table(rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *rest in rows:
+        cells = (
+            cell.rjust(n) if numbers else cell.ljust(n)
+            for cell, n in zip(rest, widths[1:], strict=True)
+        )
+        say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def reconstruction_scores(errors: Averages) -> None:
+    if errors.sums:
+        scores = [*errors.by_channel().items(), ("mean", errors.overall())]
+        rows = [
+            [name, *(_number(own[key]) for key in ("nmae", "nrmse", "max_error"))]
+            for name, own in scores
+        ]
+        _table([["Error, % of std", "nMAE", "nRMSE", "max"], *rows])
+
+
+def forecast_scores(curves: Mapping[str, Sequence[float | None]]) -> None:
+    steps = enumerate(zip(*curves.values(), strict=True), 1)
+    _table(
+        [
+            ["Relative L1, %", *curves],
+            *([f"step {i}", *map(_number, errors)] for i, errors in steps),
+        ]
+    )
+
+
+def training_summary(summary: "Summary", out: Path) -> None:
+    say(
+        f"Trained {summary.steps:,} steps in {summary.seconds / 60:.1f} minutes, "
+        f"{summary.waiting:.1%} of it waiting for data. Wrote {out}"
+    )
+
+
+def skipped_fields(opened: Source) -> None:
+    if names := [
+        name
+        for name, why in opened.skipped.items()
+        if "fewer than two" not in why and "not among" not in why
+    ]:
+        say(f"Skipped {listing(names)}. To see why, run phaedra inspect.")
+
+
+def source(opened: Source) -> None:
+    description = opened.description
+    wrapping = [axis.name for axis in description.grid.axes if axis.periodic]
+    samples = " x ".join(f"{dim} ({size})" for dim, size in description.samples.items())
+    frames = {
+        name: sum(s.stop - s.start for s in spans)
+        for name, spans in split_source(description).items()
+    }
+    splits = ", ".join(f"{name} {count}" for name, count in frames.items())
+    non_negative = [channel.name for channel in description.channels if channel.non_negative]
+    parameters = [
+        f"{name} ({min(v):g} to {max(v):g})" for name, v in description.parameters.items()
+    ]
+    rows = [
+        ["Files", listing(dict.fromkeys(description.origins), 4), "--join"],
+        ["Layout", opened.layout or "general", ""],
+        ["Grid", str(description.grid), "--dims, --select"],
+        ["Periodic", listing(wrapping) or "no", "--periodic"],
+        [
+            "Trajectories",
+            f"{len(description.lengths)}" + (f": {samples}" if samples else ""),
+            "--dims, --select",
+        ],
+        ["Time", _time(description), "--dims, --stride"],
+        [
+            "Frames",
+            splits + (" (the dataset's own split)" if description.own_splits else ""),
+            "encode --split",
+        ],
+        ["Mask", listing({mask.variable for mask in description.masks}) or "none", "--mask"],
+        ["Parameters", listing(parameters) or "none", "--parameters"],
+        ["Non-negative", listing(non_negative, 6) or "none", "--non-negative"],
+    ]
+    _table([["", "Understood as", "Change with"], *rows], numbers=False)
+    say(f"\nChannels: {len(description.channels)} (change with --variables, --select, --rename)")
+    _table([_variable(description, name) for name in description.variables], numbers=False)
+    if opened.skipped:
+        say("\nSkipped:\n" + "\n".join(f"  {name}: {why}" for name, why in opened.skipped.items()))
+    for note in opened.notes:
+        say(f"\n{note}")
+
+
+def _time(description: Description) -> str:
+    if description.time_dim is None:
+        return "none (steady)"
+    lengths, step, coordinate = (
+        Counter(description.lengths),
+        description.time_step,
+        description.time_coordinate,
+    )
+    text = (
+        f"{description.time_dim}: "
+        + " to ".join(map(str, sorted({min(lengths), max(lengths)})))
+        + " frames"
+    )
+    if step is None or coordinate is None:
+        return f"{text}, step unknown"
+    dated = is_calendar(coordinate.values) or coordinate.dtype.kind == "m"
+    return f"{text}, step {timedelta(seconds=step) if dated else f'{step:g}'}"
+
+
+def _variable(description: Description, name: str) -> list[str]:
+    variable, own = (
+        description.variables[name],
+        [c for c in description.channels if c.variable == name],
+    )
+    names = [channel.name for channel in own]
+    kind = "mask" if not own else "static" if description.is_static(own[0]) else ""
+    channels = "" if names == [name] else listing(names, 5)
+    return [
+        f"  {name}",
+        f"({', '.join(variable.dims)})",
+        str(variable.attrs.get("units", "")),
+        kind,
+        channels,
+    ]

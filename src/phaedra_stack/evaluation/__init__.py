@@ -1,0 +1,1 @@
+"""Scores of reconstructions and forecasts, and the page that shows them."""

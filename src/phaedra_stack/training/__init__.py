@@ -1,0 +1,1 @@
+"""One training loop on `transformers.Trainer`, for tokenizers and surrogates alike."""

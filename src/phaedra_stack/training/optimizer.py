@@ -1,0 +1,79 @@
+"""Muon for the hidden matrices and Adam for everything else, as one optimiser."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+MOMENTUM = 0.95
+WEIGHT_DECAY = 0.02
+
+
+class MuonAdam(torch.optim.Optimizer):
+    """Works in float32: `torch.optim.Muon` uses bfloat16, which most CPUs only emulate.
+
+    The hidden matrices are those of the linear layers inside modules named `...blocks`.
+    """
+
+    def __init__(self, model: nn.Module, matrix_rate: float, rate: float) -> None:
+        hidden = {
+            module.weight: None
+            for name, module in model.named_modules()
+            if isinstance(module, nn.Linear) and "blocks" in name
+        }
+        rest = [p for p in model.parameters() if p not in hidden]
+        groups = [{"params": rest, "lr": rate}, {"params": list(hidden), "lr": matrix_rate}]
+        super().__init__(groups, {})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for update, group in zip((self._adam, self._muon), self.param_groups, strict=True):
+            update([p for p in group["params"] if p.grad is not None], group["lr"])
+
+    def _adam(self, parameters: list[Any], rate: float) -> None:
+        for p in parameters:
+            if not self.state[p]:
+                moments = {"mean": torch.zeros_like(p), "square": torch.zeros_like(p)}
+                self.state[p] = moments | {"step": torch.zeros(())}
+        means, squares, steps = (
+            [self.state[p][key] for p in parameters] for key in ("mean", "square", "step")
+        )
+        adam(
+            *(parameters, [p.grad for p in parameters], means, squares, [], steps),
+            foreach=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.99,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _muon(self, parameters: list[Any], rate: float) -> None:
+        by_shape = defaultdict(list)
+        for p in parameters:
+            if not self.state[p]:
+                self.state[p] = {"momentum": torch.zeros_like(p)}
+            momentum = self.state[p]["momentum"].lerp_(p.grad, 1 - MOMENTUM)
+            by_shape[p.shape].append((p, p.grad.lerp(momentum, MOMENTUM)))
+        for (rows, columns), pairs in by_shape.items():
+            directions = _orthogonalised(torch.stack([update for _, update in pairs]))
+            for (p, _), direction in zip(pairs, directions, strict=True):
+                p.mul_(1 - WEIGHT_DECAY * rate)
+                p.sub_(direction, alpha=rate * max(1, rows / columns) ** 0.5)
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which bring every singular value near one."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return x.mT if tall else x
