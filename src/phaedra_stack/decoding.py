@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
 from phaedra_data import TokenStore, write_netcdf
+from phaedra_data.progress import progress
 from phaedra_data.writer import Field
 from phaedra_stack import outputs
 from phaedra_stack.channels import ChannelCodec, one_channel
@@ -48,7 +47,7 @@ def decode_store(
 
 def _fields(store: TokenStore, codec: ChannelCodec) -> Iterator[Field]:
     description = store.description
-    for row in tqdm(store.rows(), "Decoding", sum(description.lengths), unit="frame", disable=None):
+    for row in progress("Decoding", sum(description.lengths), store.rows(), unit="frame"):
         for c, channel in enumerate(description.channels):
             holes = None if row.holes is None else row.holes[c]
             yield (

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from phaedra_data import Description, Source, measure_statistics, split_source
 from phaedra_data.authors_tokens import AuthorsTokens, holds_authors_tokens
 from phaedra_data.description import Statistics
 from phaedra_data.metrics import Averages, pointwise_errors
+from phaedra_data.progress import progress
 from phaedra_data.splits import SplitLike, Splits
 from phaedra_data.statistics import declared_statistics
 from phaedra_data.store import writing
@@ -91,14 +91,8 @@ def encode_source(
         for s in manifest.shards[state.process_index :: state.num_processes]
         if not writer.is_written(s)
     ]
-    hidden = None if state.is_main_process else True
     try:
-        with tqdm(
-            desc="Encoding",
-            total=sum(s.stop - s.first for s in shards),
-            unit="frame",
-            disable=hidden,
-        ) as bar:
+        with progress("Encoding", sum(s.stop - s.first for s in shards), unit="frame") as bar:
             for shard in shards:
                 maker = _RowMaker(
                     source,

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from einops import rearrange
-from tqdm.auto import tqdm
 
 from phaedra_ar import deinterleave, interleave
 from phaedra_data import DataWarning, Source
 from phaedra_data.future import describe_future
 from phaedra_data.names import find
+from phaedra_data.progress import progress
 from phaedra_data.times import same_step
 from phaedra_data.writer import Field
 from phaedra_stack.channels import ChannelCodec, one_channel, stack_channels, warn_of_clipping
@@ -153,9 +153,7 @@ class Forecast:
 
     def fields(self) -> Iterator[Field]:
         """Every predicted field, under the input's names and on its grid."""
-        with tqdm(
-            desc="Forecasting", total=len(self.starts) * self.steps, unit="frame", disable=None
-        ) as bar:
+        with progress("Forecasting", len(self.starts) * self.steps, unit="frame") as bar:
             for trajectory in range(len(self.starts)):
                 for step, frame in enumerate(self.frames(trajectory)):
                     for name, values in frame.items():

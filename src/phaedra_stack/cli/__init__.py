@@ -40,5 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    if os.environ.get("RANK", "0") == "0":
+    from phaedra_data.progress import is_first_process
+
+    if is_first_process():
         print(f"warning: {message}", file=sys.stderr)

@@ -1,6 +1,5 @@
 """What the commands print. Under `accelerate launch`, only the first process does."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from phaedra_data import Description, Source, split_source
 from phaedra_data.metrics import Averages
 from phaedra_data.names import listing
+from phaedra_data.progress import is_first_process
 from phaedra_data.times import is_calendar
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         # Names come from files, and must not steer the terminal.
         print("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
 
@@ -101,7 +101,7 @@ def source(opened: Source) -> None:
             splits + (" (the dataset's own split)" if description.own_splits else ""),
             "encode --split",
         ],
-        ["Mask", listing({mask.variable for mask in description.masks}) or "none", "--mask"],
+        ["Mask", listing([mask.name for mask in description.masks], 3) or "none", "--mask"],
         ["Parameters", listing(parameters) or "none", "--parameters"],
         ["Non-negative", listing(non_negative, 6) or "none", "--non-negative"],
     ]

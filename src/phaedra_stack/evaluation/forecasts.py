@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from phaedra_data import Source
 from phaedra_data.metrics import Averages, pointwise_errors
+from phaedra_data.progress import progress
 from phaedra_stack.channels import ChannelCodec
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecaster import Forecaster
@@ -67,9 +67,7 @@ def evaluate_forecasts(
     scores.x_first = forecaster.description.grid.axes[0].direction == "x"
     pictured = {1, min(4, plan.steps), min(14, plan.steps), plan.steps}
     floor = ChannelCodec(forecaster.tokenizer, forecaster.description)
-    for trajectory, first in enumerate(
-        tqdm(starts, "Scoring forecasts", unit="trajectory", disable=None)
-    ):
+    for trajectory, first in enumerate(progress("Scoring", len(starts), starts, unit="trajectory")):
         last_seen = {c.name: plan.truth(trajectory, first, c.name) for c in plan.predicted}
         for step, frame in enumerate(plan.frames(trajectory), 1):
             for number, channel in enumerate(plan.predicted):

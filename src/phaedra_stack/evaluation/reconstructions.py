@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from phaedra_data import Source, measure_statistics
 from phaedra_data.description import Channel
 from phaedra_data.metrics import Averages, pointwise_errors
+from phaedra_data.progress import progress
 from phaedra_data.statistics import declared_statistics
 from phaedra_stack.channels import ChannelCodec, warn_of_clipping
 from phaedra_stack.errors import UsageError
@@ -101,8 +101,8 @@ def with_scoring_statistics(source: Source, statistics: StatisticsLike | None) -
 
 def _score(source: Source, restore: Restore) -> Averages:
     description, averages = source.description, Averages()
-    for trajectory, frame in tqdm(
-        source.frames(), "Scoring", sum(description.lengths), unit="frame", disable=None
+    for trajectory, frame in progress(
+        "Scoring", sum(description.lengths), source.frames(), unit="frame"
     ):
         for channel in description.channels:
             values = source.field(trajectory, frame, channel.name)

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, default_collate
-from tqdm.auto import tqdm
 from transformers import (
     PreTrainedModel,
     PrinterCallback,
@@ -22,6 +21,7 @@ from transformers import (
     TrainingArguments,
 )
 
+from phaedra_data.progress import progress
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
 from phaedra_stack.training import checkpoints
@@ -65,6 +65,7 @@ def train(
         max_steps=settings.steps or _UNLIMITED_STEPS,
         seed=settings.seed,
         use_cpu=not torch.cuda.is_available(),
+        bf16=recipe.mixed_precision and _has_native_bfloat16(),
         torch_compile=settings.compile,
         save_strategy="no",
         logging_steps=50,
@@ -101,6 +102,10 @@ def train(
     model.eval()
     waiting = trainer.seconds_waiting / max(clock.seconds - spent, 1e-9)
     return Summary(trainer.state.global_step, clock.seconds, trainer.recent_loss, waiting)
+
+
+def _has_native_bfloat16() -> bool:
+    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 class _StepTrainer(Trainer):
@@ -148,13 +153,13 @@ class _Clock(TrainerCallback):
         self.seconds = self.last_saved = spent
         self.interrupted = self.signalled = False
 
-    def progress(self, step: int) -> float:
+    def share_done(self, step: int) -> float:
         if self.settings.minutes:
             return min(1.0, self.seconds / (60 * self.settings.minutes))
         return min(1.0, step / (self.settings.steps or 1))
 
     def rate_factor(self, step: int) -> float:
-        return min((step + 1) / WARMUP_STEPS, 1.0, (1 - self.progress(step)) / DECAYING_SHARE)
+        return min((step + 1) / WARMUP_STEPS, 1.0, (1 - self.share_done(step)) / DECAYING_SHARE)
 
     @contextmanager
     def catching_interrupts(self) -> Iterator[None]:
@@ -175,12 +180,11 @@ class _Clock(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.origin = time.perf_counter() - self.seconds
-        self.bar = tqdm(
-            desc="Training",
-            total=100,
-            initial=int(100 * self.progress(state.global_step)),
+        self.bar = progress(
+            "Training",
+            100,
+            initial=int(100 * self.share_done(state.global_step)),
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
-            disable=None if state.is_world_process_zero else True,
         )
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -190,17 +194,17 @@ class _Clock(TrainerCallback):
         if args.world_size > 1:
             torch.distributed.all_reduce(status, torch.distributed.ReduceOp.MAX)
         self.seconds, self.interrupted = float(status[0]), bool(status[1])
-        progress, every = self.progress(state.global_step), self.settings.save_steps
+        done, every = self.share_done(state.global_step), self.settings.save_steps
         overdue = self.seconds - self.last_saved > SECONDS_BETWEEN_SAVES
-        control.should_training_stop = progress >= 1 or self.interrupted
+        control.should_training_stop = done >= 1 or self.interrupted
         control.should_save = control.should_training_stop or (
             state.global_step % every == 0 if every else overdue
         )
-        self.bar.update(int(100 * progress) - self.bar.n)
+        self.bar.update(int(100 * done) - self.bar.n)
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if "loss" in kwargs["logs"]:
-            self.bar.set_postfix(step=state.global_step, loss=kwargs["logs"]["loss"])
+            self.bar.set_postfix(step=state.global_step, loss=kwargs["logs"]["loss"], refresh=False)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.last_saved = self.seconds

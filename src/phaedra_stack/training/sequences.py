@@ -45,22 +45,16 @@ class Sequences(Dataset[dict[str, torch.Tensor]]):
         member, item = self.mixture[index]
         rows, rng = self.windows[member].rows(item), np.random.default_rng([self.seed, index])
         shifts = rng.integers(self.layout.grid) * self.layout.periodic
-        streams = {
-            name: np.roll(
-                np.stack([row.streams[name][self.orders[member]] for row in rows]), shifts, (2, 3)
-            )
-            for name in self.layout.streams
-        }
-        input_ids = interleave(streams, self.layout)
-        sites = self.layout.grid[0] * self.layout.grid[1]
-        chosen = (len(rows) - 1) * sites + rng.permutation(sites)[
-            : max(1, int(LABELLED_SHARE * sites))
-        ]
-        labels = torch.full_like(input_ids, IGNORED)
-        labels.view(-1, self.layout.site_length)[chosen] = input_ids.view(
-            -1, self.layout.site_length
-        )[chosen]
-        sample = {"input_ids": input_ids, "labels": labels}
+        ids = np.array(
+            [[row.streams[name] for row in rows] for name in self.layout.streams], np.int64
+        )
+        ids = np.roll(ids[:, :, self.orders[member]], shifts, (3, 4))
+        input_ids = interleave(dict(zip(self.layout.streams, ids, strict=True)), self.layout)
+        by_site, sites = input_ids.numpy().reshape(-1, self.layout.site_length), ids[0, 0, 0].size
+        chosen = len(by_site) - 1 - rng.permutation(sites)[: max(1, int(LABELLED_SHARE * sites))]
+        labels = np.full_like(by_site, IGNORED)
+        labels[chosen] = by_site[chosen]
+        sample = {"input_ids": input_ids, "labels": torch.from_numpy(labels.ravel())}
         if self.parameters:
             known = self.windows[member].store.description.parameters
             scaled = [

@@ -41,3 +41,4 @@ class Recipe:
     batch_size: int
     rate: float
     matrix_rate: float
+    mixed_precision: bool = False

@@ -20,7 +20,7 @@ CROP_TOKENS = 12
 FROM_SCRATCH = Recipe(batch_size=8, rate=0.003, matrix_rate=0.015)
 FINE_TUNING = Recipe(batch_size=8, rate=0.0004, matrix_rate=0.002)
 # Table 7's rate and batch for each GPU. This backbone has no matrices for Muon.
-PAPER_BACKBONE = Recipe(batch_size=8, rate=1e-4, matrix_rate=0.0)
+PAPER_BACKBONE = Recipe(batch_size=8, rate=1e-4, matrix_rate=0.0, mixed_precision=True)
 
 
 def crop_side(config: PhaedraConfig, largest: int) -> int:

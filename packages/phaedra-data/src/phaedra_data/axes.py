@@ -70,6 +70,15 @@ def spatial_dims(dims: tuple[str, ...], roles: dict[str, Role | None]) -> tuple[
     return tuple(dim for dim in dims if dim in chosen) if len(chosen) == 2 else ()
 
 
+def cell_axes(dataset: xr.Dataset) -> set[str]:
+    """Axes along which both an x and a y are listed, such as cells with their lat and lon."""
+    vectors = [
+        (str(v.dims[0]), role_of_name(n)) for n, v in dataset.variables.items() if v.ndim == 1
+    ]
+    along_x, along_y = ({dim for dim, role in vectors if role == axis} for axis in "xy")
+    return {dim for dim in along_x & along_y if role_of(dataset, dim) is None}
+
+
 def is_longitude(dataset: xr.Dataset, dim: str) -> bool:
     units = str(dataset[dim].attrs.get("units", "")).lower()
     return bool(

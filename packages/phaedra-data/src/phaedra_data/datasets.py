@@ -45,8 +45,14 @@ class _SplitOfSource(Dataset[dict[str, Any]]):
 
         count = max(1, min(len(self), 64))
         shards = [range(len(self) * i // count, len(self) * (i + 1) // count) for i in range(count)]
-        stream = datasets.IterableDataset.from_generator(_Rows(self), gen_kwargs={"shards": shards})
-        return stream.with_format("torch")
+        first = self[0]
+        array = {2: datasets.Array2D, 4: datasets.Array4D}[first["fields"].ndim]
+        others = datasets.Dataset.from_list([first | {"fields": 0}]).features
+        features = datasets.Features(
+            others | {"fields": array(tuple(first["fields"].shape), "float32")}
+        )
+        stream = datasets.IterableDataset.from_generator(_Rows(self), features, {"shards": shards})
+        return stream.with_format("numpy")
 
 
 class _Rows:

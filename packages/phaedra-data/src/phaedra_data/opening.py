@@ -183,9 +183,10 @@ def _with_own_splits(description: Description, parts: list[Part]) -> Description
 def _with_roles(description: Description, options: ReadOptions) -> Description:
     """Applies --mask, --non-negative and --periodic."""
     variables, channels, grid = dict(description.variables), description.channels, description.grid
-    mask = options.mask_variable and require(options.mask_variable, variables, "mask variable")
+    names = dict.fromkeys([*variables, *description.channel_names])
+    mask = options.mask_variable and require(options.mask_variable, names, "mask variable")
     for typed in options.non_negative:
-        name = require(typed, dict.fromkeys([*variables, *description.channel_names]), "variable")
+        name = require(typed, names, "variable")
         channels = tuple(
             replace(c, non_negative=True) if name in (c.name, c.variable) else c for c in channels
         )
@@ -200,8 +201,8 @@ def _with_roles(description: Description, options: ReadOptions) -> Description:
         grid = replace(grid, axes=(first, second))
     return replace(
         description,
-        channels=tuple(c for c in channels if c.variable != mask),
-        masks=tuple(c for c in channels if c.variable == mask),
+        channels=tuple(c for c in channels if mask not in (c.name, c.variable)),
+        masks=tuple(c for c in channels if mask in (c.name, c.variable)),
         grid=grid,
     )
 

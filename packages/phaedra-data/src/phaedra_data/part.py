@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data.attributes import netcdf_attributes, plain
-from phaedra_data.axes import Role, is_longitude, role_of, spatial_dims
+from phaedra_data.axes import Role, cell_axes, is_longitude, role_of, spatial_dims
 from phaedra_data.contents import Contents, scalar
 from phaedra_data.description import Channel, Description, Variable
 from phaedra_data.errors import DataError
@@ -37,6 +37,7 @@ def describe(contents: Contents, options: ReadOptions) -> Part | None:
     """None for a file that holds no field, or none that was asked for."""
     dataset = contents.dataset
     roles = {str(dim): role_of(dataset, dim) for dim in dataset.sizes}
+    roles |= dict.fromkeys(cell_axes(dataset), "cells")
     fields, space = _choose_fields(contents, roles, options)
     if not fields:
         return None
@@ -239,7 +240,7 @@ def _coordinates(dataset: xr.Dataset, fields: dict[str, tuple[str, ...]], space:
         and name not in fields
         and array.size <= _LARGEST_KEPT_COORDINATE
         and array.dtype.kind not in "cV"
-        and (array.dtype.kind != "O" or name in dataset.coords)
+        and (array.dtype.kind not in "OU" or name in dataset.coords)
     ]
     return dataset.drop_vars(set(dataset.variables) - set(kept)).compute()
 

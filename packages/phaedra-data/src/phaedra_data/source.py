@@ -65,9 +65,8 @@ class Source:
     def _mask_for(self, channel: Channel) -> Channel:
         """The mask at the same level. A field without levels takes the first."""
         masks = self.description.masks
-        return next(
-            m for m in masks if all(channel.index.get(d, 0) == i for d, i in m.index.items())
-        )
+        fits = (m for m in masks if all(channel.index.get(d, 0) == i for d, i in m.index.items()))
+        return next(fits, masks[0])
 
     def frame(self, trajectory: int, frame: int) -> np.ndarray:
         """Every channel, [C, H, W]."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import yaml
-from tqdm.auto import tqdm
 
 from phaedra_data.description import DECLARED_STATISTICS, Description, Moments, Statistics
 from phaedra_data.errors import DataError, DataWarning
 from phaedra_data.names import listing
+from phaedra_data.progress import progress
 from phaedra_data.source import Source
 from phaedra_data.splits import Span
 
@@ -100,8 +100,8 @@ def measure_statistics(source: Source, training: Sequence[Span] | None = None) -
     sizes = np.zeros((len(description.lengths), len(names)))
     previous: list[_Running] = []
     repeated, vanished = [], dict[int, int]()
-    for trajectory, frame in tqdm(
-        source.frames(), "Statistics", sum(description.lengths), disable=None, leave=False
+    for trajectory, frame in progress(
+        "Statistics", sum(description.lengths), source.frames(), unit="frame"
     ):
         current = [_Running.of(source.field(trajectory, frame, name)) for name in names]
         span = spans.get(trajectory)

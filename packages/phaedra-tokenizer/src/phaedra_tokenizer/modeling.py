@@ -4,6 +4,8 @@ import copy
 import json
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,7 +56,11 @@ class PhaedraTokenizer(PreTrainedModel):
         self.codec: Codec = (ShapeGain if config.bottleneck == "shape-gain" else Autoencoder)(
             config
         )
+        # Listed once: walking the modules for each fingerprint would cost a tenth of a round trip.
+        places = (name.rpartition(".") for name in sorted(dict(self.codec.named_parameters())))
+        self._weights = [(self.codec.get_submodule(owner), name) for owner, _, name in places]
         self.post_init()
+        _keep_freed_memory()
 
     def _init_weights(self, module: nn.Module) -> None:
         if reset := getattr(module, "reset_parameters", None):
@@ -98,8 +104,10 @@ class PhaedraTokenizer(PreTrainedModel):
         """Names this vocabulary: a hash of the tensors and the quantisers' settings."""
         settings = [getattr(self.config, name) for name in _FINGERPRINTED]
         digest = xxhash.xxh3_128(json.dumps(settings).encode())
-        for _, tensor in sorted(self.codec.named_parameters()):
-            digest.update(tensor.detach().float().cpu().contiguous().numpy().data)
+        for module, name in self._weights:
+            digest.update(
+                np.ascontiguousarray(getattr(module, name).float().numpy(force=True)).data
+            )
         return digest.hexdigest()
 
     def token_grid(self, size: tuple[int, int]) -> tuple[int, int]:
@@ -135,7 +143,7 @@ class PhaedraTokenizer(PreTrainedModel):
         shape = (*leading, *self.token_grid(size))
         streams = {name: fields.new_empty(shape, dtype=torch.long) for name in codec.sizes}
         # One field at a time: the arithmetic, and so the ids, cannot depend on the batch.
-        with torch.autocast(self.device.type, enabled=False):
+        with _full_precision(self.device):
             for tile in self._tiles(size, periodic):
                 for index in np.ndindex(*leading):
                     parts = (tile.window(x[index], patch) for x in (fields, means, stds))
@@ -163,7 +171,7 @@ class PhaedraTokenizer(PreTrainedModel):
     @torch.no_grad()
     def decode(self, tokens: PhaedraTokens) -> Tensor:
         """The fields [..., H, W] in physical units, on the tokens' device, with NaN at holes."""
-        if tokens.fingerprint not in (None, self.fingerprint):
+        if tokens.fingerprint and tokens.fingerprint != self.fingerprint:
             raise TokenizerError(
                 f"These tokens were made by another tokenizer ({tokens.fingerprint}, not "
                 f"{self.fingerprint}). Decode with that one, or encode the fields again."
@@ -178,7 +186,7 @@ class PhaedraTokenizer(PreTrainedModel):
         fields = first.new_empty((*leading, *size), dtype=tokens.dtype)
         mean, std = tokens.mean.to(fields.device), tokens.std.to(fields.device)
         means, stds = preparation.broadcast_statistics(mean, std, tuple(fields.shape))
-        with torch.autocast(self.device.type, enabled=False):
+        with _full_precision(self.device):
             for tile in self._tiles(size, tokens.periodic):
                 for index in np.ndindex(*leading):
                     ids = {
@@ -218,6 +226,24 @@ class PhaedraTokenizer(PreTrainedModel):
 
     def _float32_codec(self) -> Codec:
         return self.codec if self.dtype == torch.float32 else copy.deepcopy(self.codec).float()
+
+
+@contextmanager
+def _full_precision(device: torch.device) -> Iterator[None]:
+    """No autocast, and on CUDA none of the TF32 that convolutions use by default."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        if device.type == "cuda":
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        yield
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it stops handing smaller ones back to the kernel.
+
+    Otherwise every layer's output is new pages, whose faults take an eighth of the time.
+    """
+    np.empty(2**25 - 2**13, np.uint8)
 
 
 def _check_model_type(folder: Path) -> None:

@@ -45,7 +45,7 @@ def read_npz(path: Path) -> Tree:
             try:
                 arrays[name] = _mapped(name, file)
             except DataError:
-                arrays[name] = lazy_variable(name, object, template((), object))
+                arrays[name] = xr.Variable((), "pickled objects")
     return {"": xr.Dataset(arrays)}
 
 
@@ -129,5 +129,5 @@ def read_matlab(path: Path) -> Tree:
         if kind == "struct":
             add_struct(name, _load_matlab(path, name))
         else:
-            add(name, template(shape, kind if "int" in kind else _MATLAB_TYPES.get(kind, object)))
+            add(name, template(shape, kind if "int" in kind else _MATLAB_TYPES.get(kind, "U1")))
     return {"": xr.Dataset(arrays)}

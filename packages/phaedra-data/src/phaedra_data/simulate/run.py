@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from joblib import Parallel, cpu_count, delayed
-from tqdm.auto import tqdm
 
 from phaedra_data.description import Channel, Description, Variable
 from phaedra_data.errors import DataError
 from phaedra_data.grid import Axis, Grid
 from phaedra_data.names import require
+from phaedra_data.progress import progress
 from phaedra_data.simulate.families import FAMILIES, Fields, with_conserved_variables
 from phaedra_data.simulate.starts import cell_centres
 from phaedra_data.writer import Field, write_netcdf
@@ -45,14 +45,8 @@ def simulate(
     )
     # Starting workers takes seconds, which a small job would not win back.
     workers = min(cpu_count(), trajectories) if trajectories * resolution**3 > 2**22 else 1
-    runs = iter(
-        tqdm(
-            Parallel(workers, return_as="generator")(jobs),
-            f"Simulating {name}",
-            trajectories,
-            disable=None,
-        )
-    )
+    results = Parallel(workers, return_as="generator")(jobs)
+    runs = iter(progress(f"Simulating {name}", trajectories, results, unit="trajectory"))
     first = next(runs)
     centres = cell_centres(resolution)
     x, y = (Axis(dim, resolution, dim, chosen.periodic, tuple(centres)) for dim in "xy")

@@ -26,6 +26,12 @@ class Row:
     masks: np.ndarray | None = None
     symmetry: int = 0
 
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            a.nbytes for a in (*self.streams.values(), self.holes, self.masks) if a is not None
+        )
+
 
 @dataclass(frozen=True)
 class StreamShape:

@@ -1,13 +1,11 @@
 """Reads a token store: in order for decoding, and in random windows for training."""
 
-import math
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phaedra_data.description import Description
@@ -37,7 +35,7 @@ class TokenStore:
                 self._spans[span.trajectory, span.symmetry].append((span, split, first))
                 first += span.stop - span.start
         self._footers: dict[Shard, pq.FileMetaData] = {}
-        self._groups: OrderedDict[tuple[Shard, int], pa.RecordBatch] = OrderedDict()
+        self._groups: OrderedDict[tuple[Shard, int], list[Row]] = OrderedDict()
         self._cached_bytes = 0
 
     @property
@@ -58,16 +56,14 @@ class TokenStore:
                 number, place = divmod(first + frame - span.start, self.manifest.rows_per_shard)
                 shard = self._shards[split, number]
                 group, place = divmod(place, self._footer(shard).row_group(0).num_rows)
-                return self._row(self._cached_group(shard, group), place)
+                return self._cached_group(shard, group)[place]
         raise IndexError(f"The store has no frame {frame} of trajectory {trajectory}.")
 
     def rows(self) -> Iterator[Row]:
         """Every frame of the source once, without the augmented copies."""
         for shard in self._shards.values():
             for number in range(self._footer(shard).num_row_groups):
-                group = self._group(shard, number)
-                rows = (self._row(group, place) for place in range(len(group)))
-                yield from (row for row in rows if not row.symmetry)
+                yield from (row for row in self._group(shard, number) if not row.symmetry)
 
     def to_datasets(self, **options: Any) -> "datasets.DatasetDict":
         """`datasets.load_dataset` on the store, after checking every shard."""
@@ -85,37 +81,34 @@ class TokenStore:
             self._footers[shard] = pq.read_metadata(file)
         return self._footers[shard]
 
-    def _group(self, shard: Shard, number: int) -> pa.RecordBatch:
+    def _group(self, shard: Shard, number: int) -> list[Row]:
         with pq.ParquetFile(self.path / shard.file, metadata=self._footer(shard)) as file:
-            return file.read_row_group(number, use_threads=False).combine_chunks().to_batches()[0]
-
-    def _cached_group(self, shard: Shard, number: int) -> pa.RecordBatch:
-        if (shard, number) not in self._groups:
-            while self._cached_bytes > CACHED_BYTES:
-                self._cached_bytes -= self._groups.popitem(last=False)[1].nbytes
-            group = self._groups[shard, number] = self._group(shard, number)
-            self._cached_bytes += group.nbytes
-        return self._groups[shard, number]
-
-    def _row(self, group: pa.RecordBatch, place: int) -> Row:
+            table = file.read_row_group(number, use_threads=False)
         size, channels = self.description.grid.size, len(self.description.channels)
         streams = {
-            name: group[name][place]
-            .values.to_numpy()
-            .reshape(channels, *stream.grid)
-            .astype(np.int64)
-            for name, stream in self.manifest.streams.items()
+            name: table[name].combine_chunks().flatten().to_numpy().reshape(-1, channels, *s.grid)
+            for name, s in self.manifest.streams.items()
         }
-        trajectory, frame, symmetry, holes, masks = (
-            group[key][place].as_py()
-            for key in ("trajectory", "frame", "symmetry", "holes", "masks")
-        )
-        if holes is not None:
-            bits = np.unpackbits(np.frombuffer(holes, np.uint8), count=channels * math.prod(size))
-            holes = bits.view(bool).reshape(channels, *size)
-        if masks is not None:
-            masks = np.frombuffer(masks, "<f8").reshape(-1, *size)
-        return Row(trajectory, frame, streams, holes, masks, symmetry)
+        rows = table.select(["trajectory", "frame", "symmetry", "holes", "masks"]).to_pylist()
+        for row in rows:
+            if row["holes"] is not None:
+                packed = np.frombuffer(row["holes"], np.uint8)
+                bits = np.unpackbits(packed, count=self.description.frame_points)
+                row["holes"] = bits.view(bool).reshape(channels, *size)
+            if row["masks"] is not None:
+                row["masks"] = np.frombuffer(row["masks"], "<f8").reshape(-1, *size)
+        return [
+            Row(streams={n: ids[i] for n, ids in streams.items()}, **row)
+            for i, row in enumerate(rows)
+        ]
+
+    def _cached_group(self, shard: Shard, number: int) -> list[Row]:
+        if (shard, number) not in self._groups:
+            while self._cached_bytes > CACHED_BYTES:
+                self._cached_bytes -= sum(row.nbytes for row in self._groups.popitem(last=False)[1])
+            group = self._groups[shard, number] = self._group(shard, number)
+            self._cached_bytes += sum(row.nbytes for row in group)
+        return self._groups[shard, number]
 
 
 class TokenWindows(Sequence[dict[str, Any]]):
@@ -134,7 +127,10 @@ class TokenWindows(Sequence[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:  # type: ignore[override]
         rows, description = self.rows(index), self.store.description
         trajectory, start = rows[0].trajectory, rows[0].frame
-        return {name: np.stack([row.streams[name] for row in rows]) for name in rows[0].streams} | {
+        return {
+            name: np.stack([row.streams[name] for row in rows], dtype=np.int64)
+            for name in rows[0].streams
+        } | {
             "trajectory": trajectory,
             "start": start,
             "time": description.times(trajectory)[start : start + len(rows)].copy(),

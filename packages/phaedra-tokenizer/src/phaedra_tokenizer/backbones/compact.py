@@ -41,8 +41,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
         # Permuted views keep the channels last in memory, which is the fast layout here.
-        mixed = x + self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1)
-        return x + self.down(F.gelu(self.up(mixed)))
+        mixed = self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1).add_(x)
+        return self.down(F.gelu(self.up(mixed))).add_(x)
 
 
 class Blocks(nn.ModuleList):

@@ -12,6 +12,8 @@ from phaedra_tokenizer.grid import Periodic, extend
 
 FEATURES = 13
 REACH = 2
+# Stands in where a field has too few patches to show a curvature.
+UNKNOWN_ROUGHNESS = 1.0
 # The 8 nearest of a 5x5 neighbourhood, ordered so that the reversed list gives their opposites.
 _NEIGHBOURS = [6, 7, 8, 11, 13, 16, 17, 18]
 
@@ -59,6 +61,8 @@ class Outline(nn.Module):
         near = differences[..., _NEIGHBOURS]
         curvature = (near + near.flip(-1))[..., :4]
         roughness = F.avg_pool2d(extend(curvature.abs().mean(-1), 1, periodic), 3, 1)
+        if max(means.shape[1:]) < 3:
+            roughness = roughness.clamp(min=UNKNOWN_ROUGHNESS)
         # Even a flat field leaves the amplitude's rounding error to correct.
         gain = (roughness / 2 + spacing / 4)[..., None]
         features = [torch.asinh(near / gain) / 2, curvature / gain / 3, gain.log() / 2 + 1.5]

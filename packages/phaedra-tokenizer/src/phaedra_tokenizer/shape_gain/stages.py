@@ -22,7 +22,7 @@ from phaedra_tokenizer.grid import Periodic
 
 MAX_DEGREE = 2
 # Keeps the search in the cache.
-_POINTS_AT_ONCE = 4096
+_POINTS_AT_ONCE = 2048
 _FIRST_COSINES = [(2, 2), (2, 1), (1, 2), (2, 0), (0, 2), (1, 1), (1, 0), (0, 1)]
 
 
@@ -109,7 +109,8 @@ class Codebook(nn.Module):
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """Each term's patch [..., points, terms], and a size that multiplies them all."""
-        shapes = self.adapt(state).unflatten(-1, self.typical.shape) + self.typical
+        bias = self.adapt.bias + self.typical.flatten()
+        shapes = F.linear(state, self.adapt.weight, bias).unflatten(-1, self.typical.shape)
         return shapes, self.log_size(state).clamp(-4, 4).exp()
 
 
@@ -131,7 +132,7 @@ class SearchedStage(nn.Module):
     def choose(self, state: Tensor, error: Tensor, valid: Tensor, periodic: Periodic) -> Tensor:
         shapes, size = self.codebook(state)
         # With the error as one more term, a single matrix product gives every code's miss.
-        shapes = torch.cat([shapes * valid[..., None], (error / size)[..., None]], -1)
+        shapes = torch.cat([shapes.mul_(valid[..., None]), (error / size)[..., None]], -1)
         terms = F.pad(self.codebook.terms, (0, 1), value=-1)
         chunks = shapes.flatten(0, 2).split(max(1, _POINTS_AT_ONCE // shapes.shape[-2]))
         best = torch.cat([F.linear(c, terms).square_().sum(1).min(1).indices for c in chunks])

@@ -1,0 +1,58 @@
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MEMBERS = sorted((ROOT / "packages").glob("phaedra-*"))
+
+
+def project(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+
+
+def test_the_root_requires_what_the_members_do():
+    theirs = {need for member in MEMBERS for need in project(member)["dependencies"]}
+    own = set(project(ROOT)["dependencies"]) - theirs
+    assert theirs <= set(project(ROOT)["dependencies"])
+    assert {need.split(">")[0] for need in own} == {"accelerate", "jinja2", "matplotlib"}
+    assert (
+        project(ROOT)["optional-dependencies"]
+        == project(ROOT / "packages/phaedra-data")["optional-dependencies"]
+    )
+
+
+@pytest.mark.parametrize("member", MEMBERS, ids=lambda path: path.name)
+def test_the_libraries_do_not_import_one_another(member):
+    nodes = [
+        node for file in member.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))
+    ]
+    modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [
+        alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
+    ]
+    assert {name.split(".")[0] for name in modules if name.startswith("phaedra")} == {
+        member.name.replace("-", "_")
+    }
+
+
+def test_help_loads_no_heavy_library():
+    check = "import sys, phaedra_stack.cli; sys.exit(bool({'numpy', 'torch'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+)
+def test_the_manuals_examples_run(page, trained, monkeypatch):
+    """They name the files that the `trained` folder has."""
+    monkeypatch.chdir(trained)
+    text, variables = (ROOT / page).read_text(), {}
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example, variables)
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert ((ROOT / page).parent / link).exists()

@@ -1,0 +1,143 @@
+"""Splits, statistics, symmetries, metrics, and the datasets built on them."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+
+from phaedra_data import (
+    ChannelDataset,
+    CropMixture,
+    DataError,
+    DataWarning,
+    WindowDataset,
+    measure_statistics,
+    open_source,
+    split_source,
+)
+from phaedra_data.metrics import Averages, pointwise_errors
+from phaedra_data.mixture import Mixture
+from phaedra_data.simulate import starts
+from phaedra_data.simulate.navier_stokes import vorticity_of
+from phaedra_data.statistics import read_statistics
+from phaedra_data.symmetry import symmetries
+
+
+@pytest.fixture
+def runs(series):
+    return xr.concat([series([0, 1, 2], "uv") for _ in range(10)], "sample").astype(float)
+
+
+def test_every_split_uses_the_training_statistics(runs):
+    runs.u[:] = 1e5 + 0.01 * runs.u
+    runs.u[8:] += 0.5
+    runs.v[0, 0, 0] = np.nan
+    test = ChannelDataset(open_source(runs), "test")
+    for name in "uv":
+        expected = runs[name][:8].mean(), runs[name][:8].std()
+        np.testing.assert_allclose(test.source.description.statistics[name], expected, rtol=1e-9)
+    assert (len(test), test[0]["channel"]) == (6, "u")
+    assert test[0]["fields"].mean() == pytest.approx(50, rel=0.1)
+
+
+def test_a_single_series_splits_into_blocks_that_no_window_crosses(series):
+    source = open_source(series(np.arange(20)))
+    starts = {
+        split: [w["start"] for w in WindowDataset(source, 2, split)]
+        for split in ("train", "validation", "test")
+    }
+    assert starts == {"train": list(range(15)), "validation": [16], "test": [18]}
+    with pytest.raises(DataError, match="three shares"):
+        split_source(source.description, "0.8,0.3,0.1")
+
+
+def test_faults_in_the_data_are_named(runs):
+    runs.u[4, 2] *= 1e6
+    with pytest.warns(DataWarning, match="Trajectory 4 .* blown up: u"):
+        measure_statistics(open_source(runs))
+    with pytest.warns(DataWarning, match=r"repeat the frame before them: \(0, 2\)"):
+        measure_statistics(open_source(runs.isel(sample=0, time=[0, 1, 1]).drop_vars("time")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"u": {"mean": 1, "std": 2e-5}}',
+        "\ufeffU:\r\n  Mean: 1\r\n  STD: 2E-5\r\n",
+        "mean: {u: 1.0, w: [0, 0]}\nstd: {u: 2.0e-5, w: [1, 1]}",
+    ],
+)
+def test_statistics_files(tmp_path, series, text):
+    (tmp_path / "s.yaml").write_text(text, "utf-8")
+    statistics = read_statistics(tmp_path / "s.yaml")
+    assert open_source(series([0])).with_statistics(statistics).description.statistics == {
+        "u": (1, 2e-5)
+    }
+    with pytest.raises(DataError, match="lack 'v'"):
+        open_source(series([0], "uv")).with_statistics(statistics)
+
+
+def test_a_mixture_follows_its_weights_and_repeats_nothing_early():
+    mixture = Mixture([1000, 10], [3, 1], seed=0)
+    draws = [mixture[i] for i in range(400)]
+    assert Counter(member for member, _ in draws) == {0: 300, 1: 100}
+    assert len({item for member, item in draws if member == 0}) == 300
+    assert set(Counter(item for member, item in draws if member == 1).values()) == {10}
+
+
+def test_crops_come_from_the_fields_and_repeat_exactly(series):
+    fields = ChannelDataset(open_source(series([0])))
+    crop = CropMixture([fields], side=8, augment=False)[5]["fields"]
+    assert torch.equal(crop[:6], fields[0]["fields"]) and crop[6:].isnan().all()
+    first, second = (CropMixture([fields], side=4, seed=1) for _ in range(2))
+    assert torch.equal(first[7]["fields"], second[7]["fields"])
+    assert not torch.equal(first[7]["fields"], first[8]["fields"])
+
+
+def test_datasets_objects_hold_the_same_samples(runs):
+    import datasets
+
+    source = open_source(runs)
+    windows, channels = WindowDataset(source, 2), ChannelDataset(source)
+    rows = list(windows.to_datasets())
+    assert len(rows) == 16 and np.array_equal(rows[3]["fields"], windows[3]["fields"])
+    mixed = datasets.interleave_datasets([channels.to_datasets()] * 2, [0.9, 0.1], seed=0)
+    assert np.array_equal(next(iter(mixed))["fields"], channels[0]["fields"])
+
+
+@pytest.mark.parametrize("names", [("u", "v"), ("momentum_x", "momentum_y"), ("Vx", "Vy")])
+def test_symmetries_keep_velocity_and_vorticity_consistent(names):
+    velocity = starts.gaussian_vortices(np.random.default_rng(0), 33)
+    fields = np.array([*velocity, vorticity_of(velocity)])
+    dataset = xr.Dataset(
+        {n: (("x", "y"), f) for n, f in zip((*names, "vorticity"), fields, strict=True)}
+    )
+    found = symmetries(open_source(dataset).description)
+    assert len(found) == 8
+    for move in found:
+        moved = np.array(
+            [sign * move.move(fields[c]) for c, sign in zip(move.sources, move.signs, strict=True)]
+        )
+        np.testing.assert_allclose(vorticity_of(moved[:2]), moved[2], atol=1e-9)
+
+
+def test_errors_of_a_known_case_skip_holes():
+    errors = pointwise_errors(np.array([[3, -4, np.nan]]), np.array([[4, -1, 9.0]]), std=10)
+    expected = {
+        "nmae": 20,
+        "nrmse": 10 * 5**0.5,
+        "max_error": 30,
+        "relative_l1": 400 / 7,
+        "relative_l2": 20 * 10**0.5,
+    }
+    assert errors == pytest.approx(expected)
+
+
+def test_a_constant_target_is_undefined():
+    averages = Averages()
+    averages.add("zero", pointwise_errors(np.zeros((2, 2)), np.ones((2, 2)), std=0))
+    averages.add("one", pointwise_errors(np.ones((2, 2)), np.zeros((2, 2)), std=2))
+    assert set(averages.by_channel()["zero"].values()) == {None}
+    assert averages.overall()["nmae"] == 50

@@ -1,0 +1,124 @@
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+
+from phaedra_data import DataError, DataWarning, open_source, open_sources, split_source
+from phaedra_data.splits import Windows
+from phaedra_data.writer import to_xarray
+
+
+def save(folder, **datasets):
+    folder.mkdir(exist_ok=True)
+    for name, dataset in datasets.items():
+        dataset.to_netcdf(folder / f"{name}.nc")
+    return folder
+
+
+def whole(source):
+    names = source.description.channel_names
+    return to_xarray(
+        source.description,
+        ((*at, n, source.field(*at, n)) for at in source.frames() for n in names),
+    )
+
+
+def test_months_join_in_time_and_variables_merge(tmp_path, weather):
+    early, late = weather[["t"]].isel(time=slice(5)), weather[["t"]].isel(time=slice(5, None))
+    late = late.isel(latitude=slice(None, None, -1), level=[1, 0]).transpose(
+        ..., "longitude", "latitude"
+    )
+    late = late.assign_coords(longitude=(late.longitude + 180) % 360 - 180).sortby("longitude")
+    source = open_source(save(tmp_path, a_static=weather[["z"]], b=early, c=late))
+    xr.testing.assert_identical(whole(source), weather)
+
+
+def test_files_are_ordered_by_time_and_not_by_name(tmp_path, series):
+    run = series(np.arange(6.0))
+    source = open_source(
+        save(tmp_path, feb=run.isel(time=slice(3, 6)), jan=run.isel(time=slice(3)))
+    )
+    xr.testing.assert_identical(whole(source), run)
+
+
+def test_runs_of_any_length_are_trajectories_in_numeric_order(tmp_path, series):
+    runs = {
+        f"run_{i}": series(np.arange(n) / 10, Re=100.0 * i) for i, n in ((10, 3), (2, 5), (1, 4))
+    }
+    source = open_source(sorted(save(tmp_path, **runs).iterdir()), parameters="re")
+    assert (source.description.lengths, source.description.parameters) == (
+        (4, 5, 3),
+        {"re": (100, 200, 1000)},
+    )
+    written = whole(source)
+    np.testing.assert_array_equal(written.u[2, :3], runs["run_10"].u)
+    assert written.u[2, 3:].isnull().all() and written.trajectory_time[1, 4] == 0.4
+    assert open_source(tmp_path, select={"sample": "1:2"}, stride=2).description.lengths == (3, 2)
+
+
+def test_no_window_crosses_a_gap(tmp_path, series):
+    with pytest.warns(DataWarning, match="frames 3 "):
+        description = open_source(
+            save(tmp_path, a=series([0, 1, 2]), b=series([7, 8, 9]))
+        ).description
+    windows = Windows(description, split_source(description, "train")["train"], 2)
+    assert [span.start for span in windows] == [0, 1, 3, 4]
+
+
+def test_one_file_for_each_step_of_two_runs(tmp_path, series):
+    runs = [series([0.0, 0.5, 1.0]) for _ in range(2)]
+    for i, run in enumerate(runs):
+        save(tmp_path / f"run{i}", **{f"out{t}": run.isel(time=t) for t in range(3)})
+    xr.testing.assert_identical(whole(open_source(tmp_path)), xr.concat(runs, "sample"))
+
+
+@pytest.mark.parametrize(
+    ("path", "step"), [("step_{}/u", 5), ("u/{:04}", 5), ("u_t{}", 5), ("out{}/u", 0.05)]
+)
+def test_one_group_or_array_for_each_step(tmp_path, noise, path, step):
+    u = noise(3, 6, 8)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for t in range(3):
+            file[path.format(5 * t)] = u[t]
+            if path.startswith("out"):
+                file[f"out{5 * t}"].attrs["time"] = step * t
+    source = open_source(tmp_path / "a.h5")
+    assert source.description.time_step == step
+    np.testing.assert_array_equal(whole(source).u, u)
+
+
+def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise):
+    u = noise(3, 2, 6, 8)
+    for i, (c, name) in ((i, pair) for i in range(3) for pair in enumerate("uv")):
+        np.save(tmp_path / f"{name}_{i}.npy", u[i, c])
+    assert open_source(tmp_path).description.lengths == (1, 1, 1)
+    np.testing.assert_array_equal(open_source(tmp_path, join="time").frame(0, 2), u[2])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda d: d.isel(x=slice(5)), "grids disagree"),
+        (lambda d: d.assign_coords(x=d.x + 0.5), "grids disagree"),
+        (lambda d: d.assign(v=d.u), "only some channels"),
+        (lambda d: d.rename(u="v").assign_coords(time=[4, 5]), "other times"),
+        (lambda d: d.assign(u=d.u.assign_attrs(units="km/h")), "km/h"),
+    ],
+)
+def test_files_that_do_not_belong_together(tmp_path, series, change, cause):
+    first = series([0, 1])
+    first.u.attrs["units"] = "m/s"
+    with pytest.raises(DataError, match=cause):
+        open_source(save(tmp_path, a=first, b=change(first)))
+
+
+def test_unrelated_datasets_can_be_opened_apart(tmp_path, series):
+    runs = {
+        "a": series([0, 1], title="one"),
+        "b": series([0, 1], title="one"),
+        "c": series([0, 1], "uv", title="two"),
+    }
+    assert [s.description.origins for s in open_sources(save(tmp_path, **runs))] == [
+        ("a.nc", "b.nc"),
+        ("c.nc",),
+    ]
