@@ -1,0 +1,83 @@
+"""Classical codecs, each searched field by field to the best quality that fits a number of bytes.
+
+Each takes a standardised float32 field and the budget, and returns the decoded field and the
+seconds of one round trip at the chosen setting, without the search.
+"""
+
+import io
+import time
+from collections.abc import Callable
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+Result = tuple[np.ndarray, float]
+SEARCH_STEPS = 12
+
+
+def _searched(
+    encode: Callable[[float], bytes],
+    decode: Callable[[bytes], np.ndarray],
+    fine: float,
+    coarse: float,
+    budget: int,
+) -> Result:
+    """Bisects a setting on a log scale. A codec that cannot fit gets its coarsest, over budget."""
+    for _ in range(SEARCH_STEPS):
+        middle = (fine * coarse) ** 0.5
+        fine, coarse = (fine, middle) if len(encode(middle)) <= budget else (middle, coarse)
+    started = time.perf_counter()
+    return decode(encode(coarse)), time.perf_counter() - started
+
+
+def jpeg2000(field: np.ndarray, budget: int) -> Result:
+    """OpenJPEG's irreversible wavelet on 16 bits, as a bare codestream. The range is free."""
+    low, step = field.min(), (np.ptp(field) or 1) / 65535
+    picture = Image.fromarray(((field - low) / step).round().astype("uint16"))
+
+    def encode(ratio: float) -> bytes:
+        buffer = io.BytesIO()
+        picture.save(
+            buffer, "JPEG2000", quality_layers=[ratio], irreversible=True, no_jp2=True, comment=" "
+        )
+        return buffer.getvalue()
+
+    def decode(data: bytes) -> np.ndarray:
+        return np.array(Image.open(io.BytesIO(data))) * step + low
+
+    nominal = 2 * field.size / budget
+    return _searched(encode, decode, nominal / 2, nominal * 2, budget)
+
+
+def sz3(field: np.ndarray, budget: int) -> Result:
+    return _searched(
+        lambda tolerance: bytes(imagecodecs.sz3_encode(field, mode="ABS", abs=tolerance)),
+        lambda data: imagecodecs.sz3_decode(data, field.shape, field.dtype),
+        *(1e-6, 30, budget),
+    )
+
+
+def zfp(field: np.ndarray, budget: int) -> Result:
+    return _searched(
+        lambda tolerance: bytes(imagecodecs.zfp_encode(field, tolerance, mode="FIXED_ACCURACY")),
+        imagecodecs.zfp_decode,
+        *(1e-6, 300, budget),
+    )
+
+
+def without_holes(field: np.ndarray) -> np.ndarray:
+    """Filled smoothly, so that the peers spend little on points that are not scored."""
+    holes = np.isnan(field)
+    if not holes.any():
+        return field
+    filled = field[
+        tuple(ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True))
+    ]
+    for _ in range(30):
+        filled = np.where(holes, ndimage.gaussian_filter(filled, 1.0), field)
+    return filled
+
+
+PEERS = {"JPEG 2000": jpeg2000, "SZ3": sz3, "ZFP": zfp}
