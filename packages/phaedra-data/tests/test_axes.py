@@ -160,3 +160,19 @@ def test_a_saved_description_writes_the_input_again(tmp_path, weather):
     write_netcdf(tmp_path / "out.nc", description, fields)
     with xr.set_options(keep_attrs=True):
         xr.testing.assert_identical(xr.load_dataset(tmp_path / "out.nc"), 100 * given)
+
+
+def test_placeholder_names_stay_where_they_leave_no_doubt(noise):
+    ocean = xr.Dataset(
+        {"t": (("dim0", "dim1"), noise(6, 8))}, {"nav_lat": (("dim0", "dim1"), noise(6, 8))}
+    )
+    description = open_source(ocean).description
+    assert description.grid.dims == description.coordinates.nav_lat.dims == ("dim0", "dim1")
+    assert open_source(xr.DataArray(noise(9, 6, 6))).description.samples == {"sample": 9}
+    with pytest.raises(DataError, match="--dims"):
+        open_source(xr.DataArray(noise(6, 6, 6)))
+
+
+def test_a_field_named_in_formula_terms_stays_a_field(weather):
+    weather.level.attrs["formula_terms"] = "ps: z"
+    assert "z" in open_source(weather).description.channel_names

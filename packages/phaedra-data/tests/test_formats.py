@@ -213,3 +213,25 @@ def test_bad_values_and_grids(series, noise):
         )
     with pytest.warns(DataWarning, match="stretched"):
         open_source(dataset.assign_coords(x=np.arange(6.0) ** 2))
+
+
+def test_a_complex_matlab_array_is_skipped_and_not_cut_to_its_real_part(tmp_path, noise):
+    omega = noise(8, 8)
+    scipy.io.savemat(
+        tmp_path / "a.mat", {"omega": omega, "omega_hat": np.fft.fft2(omega), "Re": 20}
+    )
+    source = open_source(tmp_path / "a.mat", parameters="Re")
+    assert (source.description.channel_names, source.description.parameters) == (
+        ["omega"],
+        {"Re": (20,)},
+    )
+    assert "complex" in source.skipped["omega_hat"]
+
+
+def test_packing_in_plain_hdf5(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["u"] = np.array([[2, 4], [6, -1]], "int16")
+        file["u"].attrs.update(scale_factor=[0.5], _FillValue=np.array([-1], "int16"))
+    np.testing.assert_array_equal(
+        open_source(tmp_path / "a.h5").field(0, 0, "u"), [[1, 2], [3, np.nan]]
+    )

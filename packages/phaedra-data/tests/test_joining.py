@@ -5,7 +5,7 @@ import xarray as xr
 
 from phaedra_data import DataError, DataWarning, open_source, open_sources, split_source
 from phaedra_data.splits import Windows
-from phaedra_data.writer import to_xarray
+from phaedra_data.writer import to_xarray, write_netcdf
 
 
 def save(folder, **datasets):
@@ -122,3 +122,20 @@ def test_unrelated_datasets_can_be_opened_apart(tmp_path, series):
         ("a.nc", "b.nc"),
         ("c.nc",),
     ]
+
+
+def test_time_bounds_of_files_with_their_own_epochs(tmp_path, series):
+    years = {}
+    for year in (2000, 2001):
+        attrs = {"units": f"days since {year}-01-01", "calendar": "360_day", "bounds": "time_bnds"}
+        run = series([0, 180]).assign(time_bnds=(("time", "nv"), [[0, 180], [180, 360]]))
+        years[f"y{year}"] = run.assign_coords(time=run.time.assign_attrs(attrs))
+    write_netcdf(tmp_path / ".out.nc", open_source(save(tmp_path, **years)).description, [])
+    bounds = xr.load_dataset(tmp_path / ".out.nc").time_bnds.values
+    assert [str(date)[:10] for date in bounds[-1]] == ["2001-07-01", "2002-01-01"]
+
+
+def test_months_since_and_fields_in_days_stay_numbers(tmp_path, series):
+    run = series([0, 1])
+    run.time.attrs["units"], run.u.attrs["units"] = "months since 1960-01-01", "days"
+    xr.testing.assert_identical(whole(open_source(save(tmp_path, a=run))), run)

@@ -48,5 +48,7 @@ def storable(coordinates: xr.Dataset) -> xr.Dataset:
     for variable in copy.variables.values():
         variable.attrs = netcdf_attributes(variable.attrs)
         dates = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
+        if str(variable.attrs.get("bounds")) not in copy.variables:
+            variable.attrs.pop("bounds", None)
         variable.encoding = dates | {"dtype": "float64"} if dates else {}
     return copy

@@ -111,7 +111,7 @@ def split_numbered(tree: Tree) -> dict[str, Tree]:
 def _step_of_array(group: str, name: str) -> tuple[str, str] | None:
     """The step that an array belongs to, and the variable's name without it."""
     if name.isdigit():
-        return f"step_{name}", group or "data"
+        return (f"step_{name}", group) if group else (f"sample_{name}", "data")
     match = _STEP_NUMBER.search(name)
     # t2 and t850 are temperatures; t_2, t0002 and u_t2 are steps.
     if match is None or match.end() < len(name) or re.fullmatch(r"[tT][1-9]\d*", name):

@@ -15,11 +15,11 @@ from phaedra_data.readers.tree import UNNAMED, with_dims
 SMALLEST_GUESSED_SIDE = 5
 MOST_TRAILING_CHANNELS = 16
 # What libraries call an axis when nobody has named it.
-_PLACEHOLDER = re.compile(rf"{UNNAMED}.*|phony_dim_\d+|(?:.*_)?dim_?\d+")
+_PLACEHOLDER = re.compile(r"(?:.*_)?dim_?\d+")
 
 
 def is_unnamed(variable: xr.Variable) -> bool:
-    return any(_PLACEHOLDER.fullmatch(str(dim)) for dim in variable.dims)
+    return any(str(dim).startswith(UNNAMED) for dim in variable.dims)
 
 
 def renamed_axes(dataset: xr.Dataset, dims: Mapping[str, Sequence[str]]) -> xr.Dataset:
@@ -55,10 +55,11 @@ def name_axes(contents: Contents, given: Sequence[str], wanted: Sequence[str]) -
             "Give one name for each axis."
         )
     if not is_unnamed(lead):
+        if not given and sum(bool(_PLACEHOLDER.fullmatch(str(dim))) for dim in lead.dims) > 2:
+            given = _guess(lead_name, lead.shape, {}, contents)
         if given and set(given) != set(lead.dims):
-            contents.dataset = dataset.rename(
-                {a: b for a, b in zip(lead.dims, given, strict=True) if a != b}
-            )
+            pairs = zip(lead.dims, given, strict=True)
+            contents.dataset = dataset.rename({old: new for old, new in pairs if old != new})
         return
     vectors = _coordinate_vectors(dataset)
     names = list(given) or _guess(lead_name, lead.shape, vectors, contents)

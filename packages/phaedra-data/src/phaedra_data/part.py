@@ -220,14 +220,13 @@ def _labels(dataset: xr.Dataset, dim: str) -> list[str]:
 
 def _variable(array: xr.Variable) -> Variable:
     dtype = "float64" if array.dtype.itemsize > (4 if array.dtype.kind == "f" else 2) else "float32"
-    links = {key: array.encoding[key] for key in ("grid_mapping",) if key in array.encoding}
-    return Variable(tuple(map(str, array.dims)), dtype, netcdf_attributes(array.attrs | links))
+    return Variable(tuple(map(str, array.dims)), dtype, netcdf_attributes(array.attrs))
 
 
 def _coordinates(dataset: xr.Dataset, fields: dict[str, tuple[str, ...]], space: Any) -> xr.Dataset:
     """The coordinates of the fields' axes, with their bounds and any scalars."""
     used = {dim for dims in fields.values() for dim in dims}
-    bounds = {coordinate.encoding.get("bounds") for coordinate in dataset.coords.values()}
+    bounds = {str(coordinate.attrs.get("bounds")) for coordinate in dataset.coords.values()}
     kept = [
         name
         for name, array in dataset.variables.items()

@@ -69,9 +69,12 @@ def prepare(contents: Contents, options: ReadOptions) -> Contents:
 def _decoded(dataset: xr.Dataset) -> xr.Dataset:
     """Unpacks integers, turns fill values into NaN, and attaches the fields' coordinates."""
     with warnings.catch_warnings(action="ignore"):
-        return with_dates(
-            xr.decode_cf(dataset, decode_times=False, decode_timedelta=False, decode_coords="all")
-        )
+        decoded = xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    # Not decode_coords="all": it would take a surface pressure named in formula_terms as well.
+    links = (
+        v.attrs.get(key) for v in decoded.variables.values() for key in ("bounds", "grid_mapping")
+    )
+    return with_dates(decoded.set_coords([n for n in links if isinstance(n, str) and n in decoded]))
 
 
 def snapshot_time(contents: Contents) -> tuple[str, xr.Variable] | None:

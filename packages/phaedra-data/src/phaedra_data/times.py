@@ -66,6 +66,10 @@ def usual_step(steps: np.ndarray) -> float | None:
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:
     """Decodes CF dates one variable at a time, so that units like "months since" stay numbers."""
     dataset = dataset.copy()
+    for axis in list(dataset.variables.values()):
+        if (bounds := str(axis.attrs.get("bounds"))) in dataset.variables:
+            inherited = {key: axis.attrs[key] for key in ("units", "calendar") if key in axis.attrs}
+            dataset.variables[bounds].attrs |= inherited if " since " in str(inherited) else {}
     for name, variable in list(dataset.variables.items()):
         units = str(variable.attrs.get("units", ""))
         if variable.ndim > 2 or not (" since " in units or "dtype" in variable.attrs):

@@ -10,6 +10,7 @@ import xarray as xr
 
 from phaedra_data.attributes import storable
 from phaedra_data.description import Channel, Description
+from phaedra_data.errors import DataError
 
 Field = tuple[int, int, str, np.ndarray]
 
@@ -19,6 +20,18 @@ def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) 
 
     Values are written as floats: packed with the input's range, new extremes would wrap around.
     """
+    try:
+        _write(path, description, fields)
+    except RuntimeError as error:
+        if not str(error).startswith("NetCDF"):
+            raise
+        raise DataError(
+            f"The output could not be written ({error}). Free some disk space or, if NetCDF "
+            "refuses a name, encode again with --rename."
+        ) from error
+
+
+def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
     coordinates = description.coordinates.copy()
     shape = tuple(description.samples.values())
     for name, numbers in description.parameters.items():

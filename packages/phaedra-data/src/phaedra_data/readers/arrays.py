@@ -15,8 +15,6 @@ from phaedra_data.errors import DataError
 from phaedra_data.readers.scratch import scratch_folder
 from phaedra_data.readers.tree import NAMELESS, Tree, lazy_variable, template
 
-_MATLAB_TYPES = {"double": "float64", "single": "float32", "logical": "uint8"}
-
 
 def _mapped(name: str, path: Path) -> xr.Variable:
     open_array = partial(np.load, path, mmap_mode="r", allow_pickle=False)
@@ -113,21 +111,17 @@ def read_matlab(path: Path) -> Tree:
 
     arrays = {}
 
-    def add_struct(name: str, item: Any) -> None:
-        if item.dtype.names and item.size == 1:
+    def add(name: str, item: Any) -> None:
+        if isinstance(item, np.ndarray) and item.dtype.names and item.size == 1:
             for field in item.dtype.names:
-                add_struct(f"{name}/{field}", item[field].item())
-        elif isinstance(item, np.ndarray):
-            add(name, item)
-
-    def add(name: str, like: np.ndarray) -> None:
-        arrays[name] = lazy_variable(
-            name, partial(_load_matlab, path, name), like, chunks=like.shape
-        )
-
-    for name, shape, kind in whosmat(path):
-        if kind == "struct":
-            add_struct(name, _load_matlab(path, name))
+                add(f"{name}/{field}", item[field].item())
+        elif isinstance(item, np.ndarray) and item.dtype.kind in "biufc":
+            load = partial(_load_matlab, path, name)
+            arrays[name] = lazy_variable(name, load, item, chunks=item.shape)
         else:
-            add(name, template(shape, kind if "int" in kind else _MATLAB_TYPES.get(kind, "U1")))
+            arrays[name] = xr.Variable((), "no plain numbers")
+
+    # Each is loaded once here, since the file's index does not say which arrays are complex.
+    for name, _, _ in whosmat(path):
+        add(name, _load_matlab(path, name))
     return {"": xr.Dataset(arrays)}

@@ -29,8 +29,10 @@ def _load_tiff(path: Path) -> np.ndarray:
 def read_tiff(path: Path) -> Tree:
     with tifffile.TiffFile(path) as file:
         series, geo = file.series[0], file.geotiff_metadata or {}
-        nodata = file.pages.first.tags.valueof(_GDAL_NODATA)
-        attrs = {} if nodata is None else {"_FillValue": np.float64(nodata).astype(series.dtype)}
+        nodata = float(file.pages.first.tags.valueof(_GDAL_NODATA, "nan"))
+        # The tag is decimal text, and must be rounded as the pixels were.
+        attrs = {"_FillValue": series.dtype.type(nodata) if series.dtype.kind == "f" else nodata}
+        attrs = {} if np.isnan(nodata) else attrs
         image = lazy_variable(IMAGE, partial(_load_tiff, path), series, attrs, series.shape)
         dims = [_TIFF_AXES.get(axis, f"band_{axis.lower()}") for axis in series.axes]
     dataset = xr.Dataset({IMAGE: with_dims(image, dims)})

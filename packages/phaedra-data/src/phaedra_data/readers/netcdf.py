@@ -5,11 +5,11 @@ from pathlib import Path
 
 import xarray as xr
 
-from phaedra_data.readers.tree import Tree, optional_module
+from phaedra_data.readers.tree import UNDECODED, Tree, optional_module
 
 
 def read_netcdf(path: Path) -> Tree:
-    groups = xr.open_groups(path, engine="netcdf4", decode_cf=False, cache=False)
+    groups = xr.open_groups(path, engine="netcdf4", **UNDECODED)
     return {name.strip("/"): dataset for name, dataset in groups.items()}
 
 

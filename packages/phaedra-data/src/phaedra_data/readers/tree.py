@@ -16,6 +16,10 @@ Tree = dict[str, xr.Dataset]
 
 # The name of an array that its file does not name, and the start of such an axis's name.
 NAMELESS, UNNAMED = "<array>", "<axis>"
+# Every format is decoded in one place, later. open_groups does not pass decode_cf=False on.
+UNDECODED: dict[str, Any] = dict.fromkeys(
+    ("mask_and_scale", "decode_times", "decode_timedelta", "cache"), False
+)
 
 
 class _LazyArray(BackendArray):
@@ -49,7 +53,11 @@ def lazy_variable(
     data = indexing.LazilyIndexedArray(_LazyArray(open_array, tuple(like.shape), like.dtype))
     dims = unnamed_dims(name, len(like.shape))
     encoding = {"preferred_chunks": dict(zip(dims, chunks, strict=True))} if chunks else {}
-    return xr.Variable(dims, data, plain(attrs or {}), encoding)
+    # HDF5 often wraps a single number, such as a scale factor, in an array.
+    bare = {
+        k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in plain(attrs or {}).items()
+    }
+    return xr.Variable(dims, data, bare, encoding)
 
 
 def with_dims(variable: xr.Variable, dims: Any) -> xr.Variable:

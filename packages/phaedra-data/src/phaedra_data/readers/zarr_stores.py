@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 from phaedra_data.readers.scratch import scratch_folder
-from phaedra_data.readers.tree import NAMELESS, Tree, lazy_variable
+from phaedra_data.readers.tree import NAMELESS, UNDECODED, Tree, lazy_variable
 
 MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
@@ -26,9 +26,7 @@ def read_zarr(path: Path) -> Tree:
         return {"": xr.Dataset({NAMELESS: _unnamed(path, root)})}
     arrays = {n: a for n, a in root.members(max_depth=None) if isinstance(a, zarr.Array)}
     if all(map(_has_axis_names, arrays.values())):
-        groups = xr.open_groups(
-            path, engine="zarr", decode_cf=False, cache=False, consolidated=False
-        )
+        groups = xr.open_groups(path, engine="zarr", consolidated=False, **UNDECODED)
         return {name.strip("/"): dataset for name, dataset in groups.items()}
     tree = {"": xr.Dataset(attrs=dict(root.attrs))}
     for name, array in arrays.items():
