@@ -129,7 +129,8 @@ assert PhaedraTokenizer.from_pretrained("org/authors").config.backbone == "paper
 for remote in ("hf://datasets/org/flows/runs/test.nc", "hf://datasets/org/flows/runs"):
     assert np.array_equal(open_source(remote).frame(1, 2), open_source(data).frame(1, 2))
 assert len(TokenStore("hf://datasets/org/tokens").windows(2)) == 60
-forecasts = [Forecaster.from_pretrained(n).forecast(data, 1) for n in ("org/model", f"{local}/model")]
+names = "org/model", f"{local}/model"
+forecasts = [Forecaster.from_pretrained(name).forecast(data, 1) for name in names]
 xr.testing.assert_identical(*forecasts)
 with pytest.raises(DataError, match="could not be fetched"):
     open_source("hf://datasets/org/absent/a.nc")

@@ -6,10 +6,12 @@ The same command continues a run that was stopped.
 """
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
+from torch import Tensor
 from transformers import set_seed
 
 from phaedra_data.crops import ArrayFields, CropMixture
@@ -19,13 +21,27 @@ from phaedra_stack.training.loop import train
 from phaedra_stack.training.settings import Recipe, Settings
 from phaedra_stack.training.tokenizer import crop_side
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
-from textures import textures
+from textures import OBSERVED, textures
 
 SEED, TRAJECTORIES, TEXTURES = 77, 23, 2156
 STEPS = {"compact-4x4": 26_500, "compact-8x8": 2_400, "compact-16x16": 1_800}
 RECIPE = Recipe(batch_size=16, rate=0.002, matrix_rate=0.008)
 # Shares of the samples. The coarse flows are the others at half the resolution.
 FLOWS, COARSE_FLOWS, VORTICITY, RANDOM_FIELDS = 0.60, 0.08, 0.04, 0.28
+
+
+# The last steps of compact-4x4 add fields like those of instruments, as a fifth of the samples.
+WIDENING_STEP, OBSERVED_FIELDS, OBSERVED_WEIGHT = 21_305, 1000, 0.25
+
+
+@dataclass
+class Widening:
+    early: CropMixture
+    late: CropMixture
+    switch: int
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        return (self.early if index < self.switch else self.late)[index]
 
 
 def trajectory(name: str, index: int) -> np.ndarray:
@@ -77,6 +93,10 @@ def main() -> None:
     sources, weights = corpus(options.out / "corpus")
     samples = CropMixture(sources, crop_side(model.config, 128), weights)
     steps = options.steps or STEPS[options.name]
+    if options.name == "compact-4x4":
+        observed = ArrayFields(textures(OBSERVED_FIELDS, 2, OBSERVED), periodic=(True, True))
+        wider = CropMixture([*sources, observed], samples.side, [*weights, OBSERVED_WEIGHT])
+        samples = Widening(samples, wider, WIDENING_STEP * RECIPE.batch_size)
     settings = Settings(steps=steps, resume=True, compile=options.compile)
     folder = options.out / options.name
     print(train(model, samples, folder, settings, RECIPE, data_id="corpus"))

@@ -53,7 +53,9 @@ def jpeg2000(field: np.ndarray, budget: int) -> Result:
 
 def sz3(field: np.ndarray, budget: int) -> Result:
     return _searched(
-        lambda tolerance: bytes(imagecodecs.sz3_encode(field, mode="ABS", abs=tolerance)),
+        lambda tolerance: bytes(
+            imagecodecs.sz3_encode(field, mode=imagecodecs.SZ3.MODE.ABS, abs=tolerance)
+        ),
         lambda data: imagecodecs.sz3_decode(data, field.shape, field.dtype),
         *(1e-6, 30, budget),
     )
@@ -61,7 +63,9 @@ def sz3(field: np.ndarray, budget: int) -> Result:
 
 def zfp(field: np.ndarray, budget: int) -> Result:
     return _searched(
-        lambda tolerance: bytes(imagecodecs.zfp_encode(field, tolerance, mode="FIXED_ACCURACY")),
+        lambda tolerance: bytes(
+            imagecodecs.zfp_encode(field, tolerance, mode=imagecodecs.ZFP.MODE.FIXED_ACCURACY)
+        ),
         imagecodecs.zfp_decode,
         *(1e-6, 300, budget),
     )

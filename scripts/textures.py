@@ -3,11 +3,14 @@
 Every maker takes a random generator and gives one periodic [SIZE, SIZE] field.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from numpy.random import Generator
 from scipy import fft, ndimage
 
 SIZE = 128
+Maker = Callable[[Generator], np.ndarray]
 _KX, _KY = np.meshgrid(fft.fftfreq(SIZE, 1 / SIZE), fft.rfftfreq(SIZE, 1 / SIZE), indexing="ij")
 
 
@@ -97,13 +100,35 @@ def land_cover(rng: Generator) -> np.ndarray:
     return _blurred(rng, scene) + 0.04 * rng.random() * rng.normal(size=field.shape)
 
 
+def resampled(rng: Generator) -> np.ndarray:
+    """A coarse product put on a finer grid by repeating its points, as satellite bands are."""
+    coarse = (land_cover, land_cover, intermittent, terrain)[rng.integers(4)](rng)
+    nearest = np.arange(SIZE) // rng.choice([2, 2, 2, 3, 4, 6])
+    return coarse[np.ix_(nearest, nearest)]
+
+
+def zonal(rng: Generator) -> np.ndarray:
+    """Jets and bands: much longer along one axis, by a factor that changes with latitude."""
+    k = np.hypot(np.hypot(_KX, _KY * rng.uniform(1.5, 6)), 2)
+    long = _filtered(rng.normal(size=(SIZE, SIZE)), k ** -rng.uniform(1.5, 3))
+    tropics = np.sin(np.pi * np.arange(SIZE) / SIZE)[:, None] ** 2
+    return long + rng.uniform(0, 0.7) * tropics * intermittent(rng)
+
+
+def noisy(rng: Generator) -> np.ndarray:
+    """White noise or radar speckle, alone or over a scene."""
+    noise = _standard(rng.gamma(np.exp(rng.uniform(0, 4)), size=(SIZE, SIZE)))
+    return noise + rng.choice([0, 1, 4, 12]) * intermittent(rng)
+
+
+OBSERVED = (resampled, resampled, resampled, zonal, noisy)
 MAKERS = (
     *(gaussian, gaussian, intermittent, intermittent, land_cover, land_cover),
     *(band_limited, heavy_tailed, fronts, clipped, terrain),
 )
 
 
-def textures(count: int, seed: int) -> np.ndarray:
+def textures(count: int, seed: int, makers: Sequence[Maker] = MAKERS) -> np.ndarray:
     """[count, SIZE, SIZE], each field standardised by itself."""
-    fields = (MAKERS[i % len(MAKERS)](np.random.default_rng([seed, i])) for i in range(count))
+    fields = (makers[i % len(makers)](np.random.default_rng([seed, i])) for i in range(count))
     return np.stack([_standard(field).astype(np.float32) for field in fields])

@@ -14,10 +14,10 @@ import numpy as np
 from phaedra_data import Description, Source, measure_statistics, split_source
 from phaedra_data.authors_tokens import AuthorsTokens, holds_authors_tokens
 from phaedra_data.description import Statistics
+from phaedra_data.known_statistics import declared_statistics
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.progress import progress
 from phaedra_data.splits import SplitLike, Splits
-from phaedra_data.statistics import declared_statistics
 from phaedra_data.store import writing
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, StreamShape
 from phaedra_data.symmetry import Symmetry, symmetries

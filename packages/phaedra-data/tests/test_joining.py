@@ -139,3 +139,8 @@ def test_months_since_and_fields_in_days_stay_numbers(tmp_path, series):
     run = series([0, 1])
     run.time.attrs["units"], run.u.attrs["units"] = "months since 1960-01-01", "days"
     xr.testing.assert_identical(whole(open_source(save(tmp_path, a=run))), run)
+
+
+def test_files_of_one_level_each_are_not_taken_for_samples(tmp_path, weather):
+    with pytest.raises(DataError, match="different level values"):
+        open_source(save(tmp_path, a=weather.isel(level=0), b=weather.isel(level=1)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from phaedra_data import Source, measure_statistics
 from phaedra_data.description import Channel
+from phaedra_data.known_statistics import declared_statistics
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.progress import progress
-from phaedra_data.statistics import declared_statistics
 from phaedra_stack.channels import ChannelCodec, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import load_tokenizer

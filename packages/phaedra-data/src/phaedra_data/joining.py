@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data import times
+from phaedra_data.axes import role_of
 from phaedra_data.blocks import BlockCache
 from phaedra_data.description import DECLARED_STATISTICS, OWN_TIMES, Description
 from phaedra_data.errors import DataError
@@ -46,6 +47,8 @@ def join(parts: Sequence[Part], how: str) -> Joined:
     stacks: list[Joined] = []
     for group in groups.values():
         _reconcile_attributes(group)
+        if how == "auto":
+            _check_one_level(group)
         if tiles:
             group = [_as_tile(part) for part in group]
             first = group[0].description if not stacks else first
@@ -68,6 +71,22 @@ def _reconcile_attributes(parts: list[Part]) -> None:
         for key in DECLARED_STATISTICS:
             if attrs.get(key) != variable.attrs.get(key):
                 variable.attrs.pop(key, None)
+
+
+def _check_one_level(parts: list[Part]) -> None:
+    """Files of one level each would pass for samples, and share their statistics."""
+    first = parts[0].description.coordinates
+    levels = (
+        n for n in first.coords if first[n].ndim == 0 and role_of(first, n) in ("channel", "depth")
+    )
+    for name, part in product(levels, parts):
+        own = part.description.coordinates.variables.get(name)
+        if own is not None and not own.equals(first.variables[name]):
+            raise DataError(
+                f"{parts[0].contents.origin} and {part.contents.origin} are at different {name} "
+                f"values. Combine them along a {name} axis, read them separately, or pass --join "
+                "samples."
+            )
 
 
 def _unit_letters(units: str) -> str:
@@ -166,15 +185,9 @@ def _chain(parts: list[Part], first: Description, cache: BlockCache) -> Joined:
         return Joined(parts[0].description, readers[0])
     pieces = [_with_time_axis(part) for part in parts]
     lengths, dim = [piece.lengths[0] for piece in pieces], pieces[0].time_dim or "time"
-    pieces = [
-        replace(
-            p,
-            coordinates=p.coordinates.rename(
-                {p.time_dim: dim} if p.time_dim != dim and p.time_dim in p.coordinates.sizes else {}
-            ),
-        )
-        for p in pieces
-    ]
+    for i, piece in enumerate(pieces):
+        if piece.time_dim != dim and piece.time_dim in piece.coordinates.sizes:
+            pieces[i] = replace(piece, coordinates=piece.coordinates.rename({piece.time_dim: dim}))
     whole = (sum(lengths),) * len(pieces[0].lengths)
     description = replace(pieces[0], lengths=whole, coordinates=_concatenated(pieces, dim))
     return Joined(description, _InSequence(readers, [0, *accumulate(lengths)], in_time=True))

@@ -5,92 +5,90 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from phaedra_data.description import Description
+from phaedra_data.description import Description, Variable
 from phaedra_data.errors import DataError
 from phaedra_data.names import listing
 from phaedra_data.part_reader import SEPARATELY, Joined, Read
 
 
 @dataclass
-class _SideBySide:
-    """Each channel's reader, with the trajectories and frames it has. One of either is repeated."""
+class _Member:
+    """Some of the variables. A single trajectory or a single frame of theirs stands for all."""
 
-    readers: dict[str, tuple[Read, bool, bool]]
+    own: Description
+    read: Read
+    varies_by_sample: bool
+    varies_in_time: bool
+
+
+@dataclass
+class _SideBySide:
+    members: dict[str, _Member]
 
     def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
-        reader, has_samples, has_frames = self.readers[name]
-        return reader(trajectory * has_samples, frame * has_frames, name)
+        member = self.members[name]
+        return member.read(
+            trajectory * member.varies_by_sample, frame * member.varies_in_time, name
+        )
 
 
 def merge(stacks: list[Joined]) -> Joined:
-    """Other variables of the same trajectories. Those of one sample or one frame apply to all."""
+    """The grid is the first's, and the trajectories and times are those of the largest."""
     if len(stacks) == 1:
         return stacks[0]
-    lead = max(
-        (stack.description for stack in stacks), key=lambda d: (sum(d.lengths), len(d.variables))
-    )
-    merged = replace(lead, variables={}, channels=(), grid=stacks[0].description.grid)
-    readers: dict[str, tuple[Read, bool, bool]] = {}
-    coordinates = lead.coordinates.drop_dims(lead.grid.dims, errors="ignore")
+    first, members = stacks[0].description, {}
+    lead = max((stack.description for stack in stacks), key=lambda own: sum(own.lengths))
+    off_grid = lead.coordinates.drop_dims(lead.grid.dims, errors="ignore")
+    merged = replace(lead, variables={}, channels=(), grid=first.grid, coordinates=off_grid)
     for stack in stacks:
         own = stack.description
-        has_samples, has_frames = (
-            len(own.lengths) > 1 or len(lead.lengths) == 1,
-            max(own.lengths) > 1 or max(lead.lengths) == 1,
-        )
-        _check_mergeable(merged, own, has_samples, has_frames)
-        names = dict(
-            zip(
-                own.grid.dims[:: -1 if merged.grid.orient(own.grid, SEPARATELY).swap else 1],
-                merged.grid.dims,
-                strict=True,
-            )
-        )
-        names |= {own.time_dim: lead.time_dim} if own.time_dim and lead.time_dim else {}
-        unused = {*own.samples, *(() if has_frames and lead.time_dim else (own.time_dim,))}
-        variables = dict(merged.variables)
-        for name, variable in own.variables.items():
-            leading = (
-                tuple(lead.samples) if has_samples and set(own.samples) & set(variable.dims) else ()
-            )
-            dims = (*leading, *(names.get(d, d) for d in variable.dims if d not in unused))
-            variables[name] = replace(
-                variable,
-                dims=variable.dims
-                if own.samples == lead.samples and set(dims) == set(variable.dims)
-                else dims,
-            )
-        extra = own.coordinates.drop_dims(
-            [*own.samples, own.time_dim, *(own.grid.dims if readers else ())], errors="ignore"
-        )
-        if clash := [
-            d
-            for d in extra.indexes
-            if d in coordinates.indexes and not extra[d].variable.equals(coordinates[d].variable)
-        ]:
-            raise DataError(
-                f"{own.origins[0]} has other {clash[0]} values than the files beside it. Choose "
-                "common ones with --select, or read them separately."
-            )
-        coordinates = xr.merge(
-            [coordinates, extra], compat="override", join="exact", combine_attrs="override"
-        )
-        parameters = {
-            n: v if has_samples else v * len(lead.lengths) for n, v in own.parameters.items()
-        }
+        by_sample = len(own.lengths) > 1 or len(lead.lengths) == 1
+        member = _Member(own, stack.read, by_sample, max(own.lengths) > 1 or max(lead.lengths) == 1)
+        _check_mergeable(merged, member)
+        repeats = 1 if by_sample else len(lead.lengths)
         merged = replace(
             merged,
-            variables=variables,
+            variables={**merged.variables, **_variables(merged, member)},
             channels=merged.channels + own.channels,
-            parameters=parameters | dict(merged.parameters),
+            coordinates=_coordinates(merged, own, with_grid=own is first),
+            parameters={n: v * repeats for n, v in own.parameters.items()}
+            | dict(merged.parameters),
         )
-        readers |= dict.fromkeys(own.channel_names, (stack.read, has_samples, has_frames))
-    return Joined(replace(merged, coordinates=coordinates), _SideBySide(readers))
+        members |= dict.fromkeys(own.channel_names, member)
+    return Joined(merged, _SideBySide(members))
 
 
-def _check_mergeable(
-    merged: Description, own: Description, has_samples: bool, has_frames: bool
-) -> None:
+def _variables(merged: Description, member: _Member) -> dict[str, Variable]:
+    """The member's variables, on the merged axes."""
+    own = member.own
+    swapped = merged.grid.orient(own.grid, SEPARATELY).swap
+    space = zip(own.grid.dims[::-1] if swapped else own.grid.dims, merged.grid.dims, strict=True)
+    becomes: dict[str | None, tuple[str, ...]] = {old: (new,) for old, new in space}
+    becomes[own.time_dim] = (merged.time_dim,) if member.varies_in_time and merged.time_dim else ()
+    if own.samples != merged.samples:
+        becomes |= dict.fromkeys(own.samples, ())
+        if member.varies_by_sample and own.samples:
+            becomes[next(iter(own.samples))] = tuple(merged.samples)
+    return {
+        name: replace(old, dims=tuple(new for dim in old.dims for new in becomes.get(dim, (dim,))))
+        for name, old in own.variables.items()
+    }
+
+
+def _coordinates(merged: Description, own: Description, with_grid: bool) -> xr.Dataset:
+    shared = [*own.samples, own.time_dim, *(() if with_grid else own.grid.dims)]
+    known, extra = merged.coordinates, own.coordinates.drop_dims(shared, errors="ignore")
+    for dim in set(extra.indexes) & set(known.indexes):
+        if not extra.variables[dim].equals(known.variables[dim]):
+            raise DataError(
+                f"{own.origins[0]} has other {dim} values than the files beside it. Choose common "
+                "ones with --select, or read them separately."
+            )
+    return xr.merge([known, extra], compat="override", join="exact", combine_attrs="override")
+
+
+def _check_mergeable(merged: Description, member: _Member) -> None:
+    own, count = member.own, len(member.own.lengths)
     where = f"{own.origins[0]} ({listing(own.channel_names, 6)})"
     if set(own.variables) & set(merged.variables):
         raise DataError(
@@ -98,18 +96,16 @@ def _check_mergeable(
             f"({listing(merged.channel_names, 6)}). Choose common ones with --variables or "
             "--select, or read the files separately."
         )
-    count = len(own.lengths)
-    if has_samples and count != len(merged.lengths):
+    if member.varies_by_sample and count != len(merged.lengths):
         raise DataError(
             f"{where} has {count} trajectories, and the other variables {len(merged.lengths)}. "
             "Add the missing files, or if they are one variable, use --rename or --join samples."
         )
-    for i in range(len(merged.lengths)) if has_frames else ():
+    timed = own.time_coordinate is not None and merged.time_coordinate is not None
+    slack = 0.01 * (merged.time_step or 0) if timed else np.inf
+    for i in range(len(merged.lengths) if member.varies_in_time else 0):
         mine, theirs = own.times(i % count), merged.times(i)
-        timed = own.time_coordinate is not None and merged.time_coordinate is not None
-        if len(mine) != len(theirs) or (
-            timed and abs(mine - theirs).max() > 0.01 * (merged.time_step or 0)
-        ):
+        if len(mine) != len(theirs) or abs(mine - theirs).max() > slack:
             raise DataError(
                 f"{where} covers other times than {merged.origins[i]}. Add the missing files, or "
                 "read them separately."
