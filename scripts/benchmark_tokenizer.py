@@ -40,7 +40,7 @@ def standardised_fields(source: Source) -> Iterator[tuple[str, np.ndarray]]:
             field = source.field(*place, name).astype(float)
             mean, std = statistics[name] if statistics else (np.nanmean(field), np.nanstd(field))
             if std > 0:
-                yield name, ((field - mean) / std).astype(np.float32)
+                yield name, np.ascontiguousarray((field - mean) / std, np.float32)
 
 
 def accuracy_table(title: str, sources: dict[str, Source], tokenizer: PhaedraTokenizer) -> None:

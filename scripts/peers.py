@@ -7,10 +7,12 @@ seconds of one round trip at the chosen setting, without the search.
 import io
 import time
 from collections.abc import Callable
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from PIL import Image
+from pysz import sz, szConfig, szErrorBoundMode
 from scipy import ndimage
 
 Result = tuple[np.ndarray, float]
@@ -18,8 +20,8 @@ SEARCH_STEPS = 12
 
 
 def _searched(
-    encode: Callable[[float], bytes],
-    decode: Callable[[bytes], np.ndarray],
+    encode: Callable[[float], Any],
+    decode: Callable[[Any], np.ndarray],
     fine: float,
     coarse: float,
     budget: int,
@@ -52,13 +54,15 @@ def jpeg2000(field: np.ndarray, budget: int) -> Result:
 
 
 def sz3(field: np.ndarray, budget: int) -> Result:
-    return _searched(
-        lambda tolerance: bytes(
-            imagecodecs.sz3_encode(field, mode=imagecodecs.SZ3.MODE.ABS, abs=tolerance)
-        ),
-        lambda data: imagecodecs.sz3_decode(data, field.shape, field.dtype),
-        *(1e-6, 30, budget),
-    )
+    def encode(tolerance: float) -> np.ndarray:
+        settings = szConfig()
+        settings.errorBoundMode, settings.absErrorBound = szErrorBoundMode.ABS, tolerance
+        return sz.compress(field, settings)[0]
+
+    def decode(data: np.ndarray) -> np.ndarray:
+        return sz.decompress(data, np.float32, field.shape)[0]
+
+    return _searched(encode, decode, 1e-6, 30, budget)
 
 
 def zfp(field: np.ndarray, budget: int) -> Result:

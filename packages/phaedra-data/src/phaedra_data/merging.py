@@ -36,7 +36,7 @@ def merge(stacks: list[Joined]) -> Joined:
     """The grid is the first's, and the trajectories and times are those of the largest."""
     if len(stacks) == 1:
         return stacks[0]
-    first, members = stacks[0].description, {}
+    first, members = stacks[0].description, dict[str, _Member]()
     lead = max((stack.description for stack in stacks), key=lambda own: sum(own.lengths))
     off_grid = lead.coordinates.drop_dims(lead.grid.dims, errors="ignore")
     merged = replace(lead, variables={}, channels=(), grid=first.grid, coordinates=off_grid)
