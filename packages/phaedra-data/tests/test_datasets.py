@@ -141,3 +141,10 @@ def test_a_constant_target_is_undefined():
     averages.add("one", pointwise_errors(np.ones((2, 2)), np.zeros((2, 2)), std=2))
     assert set(averages.by_channel()["zero"].values()) == {None}
     assert averages.overall()["nmae"] == 50
+
+
+@pytest.mark.filterwarnings("error::phaedra_data.DataWarning")
+def test_a_field_that_only_moves_is_no_repeated_frame():
+    frames = np.stack([np.roll(np.eye(4), shift, 0) for shift in range(3)])
+    source = open_source(xr.DataArray(frames, dims=("time", "x", "y")))
+    assert measure_statistics(source)["data"].mean == 0.25

@@ -1,5 +1,6 @@
 """Each channel's mean and standard deviation: measured in one streaming pass."""
 
+import hashlib
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -56,24 +57,27 @@ def measure_statistics(source: Source, training: Sequence[Span] | None = None) -
     trained, overall = (defaultdict[str, _Running](_Running) for _ in range(2))
     sizes = np.zeros((len(description.lengths), len(names)))
     previous: list[_Running] = []
-    repeated, vanished = [], dict[int, int]()
+    repeated, vanished, seen = [], dict[int, int](), b""
     for trajectory, frame in progress(
         "Statistics", sum(description.lengths), source.frames(), unit="frame"
     ):
-        current = [_Running.of(source.field(trajectory, frame, name)) for name in names]
+        current, digest = [], hashlib.sha256()
+        for field in (source.field(trajectory, frame, name) for name in names):
+            current.append(_Running.of(field))
+            digest.update(field.data)
         span = spans.get(trajectory)
         for name, moments in zip(names, current, strict=True):
             overall[name].add(moments)
             if not training or (span and span.start <= frame < span.stop):
                 trained[name].add(moments)
         sizes[trajectory] = np.maximum(sizes[trajectory], [abs(m.mean) + m.std for m in current])
-        if frame and current == previous and any(m.squares for m in current):
+        if frame and digest.digest() == seen and any(m.squares for m in current):
             repeated.append((trajectory, frame))
         if frame and any(
             was.count and not now.count for was, now in zip(previous, current, strict=True)
         ):
             vanished.setdefault(trajectory, frame)
-        previous = current
+        previous, seen = current, digest.digest()
     _warn_of_faults(description, sizes, repeated, vanished)
     if flat := [
         name
