@@ -8,7 +8,7 @@ import xarray as xr
 
 from phaedra_data import DataWarning, open_source
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
-from phaedra_stack.evaluation.report import forecast_report
+from phaedra_stack.evaluation.forecast_report import forecast_report
 
 
 @pytest.fixture(scope="module")
@@ -87,19 +87,6 @@ def test_weather_levels_dates_forcing_and_context(phaedra, drifting):
     assert abs(predicted.t - given.t.isel(time=1, drop=True)).mean() < 0.3
     with pytest.raises(UsageError, match="for 10 frames after the start"):
         forecaster.forecast(given, 11)
-
-
-def test_a_parameter_decides_what_the_first_frame_cannot(phaedra, drifting):
-    speeds = np.resize([-1.0, 1.0], 24)
-    drifting(24, speed=speeds).assign(speed=("sample", speeds)).to_netcdf("in.nc")
-    phaedra("encode in.nc --out store --variables u --parameters speed")
-    phaedra("train-ar store --out model --steps 200 --batch-size 8")
-    unseen = drifting(2, seed=1, speed=speeds[:2]).assign(speed=("sample", speeds[:2]))
-    forecaster = Forecaster.from_pretrained("model")
-    curves = evaluate_forecasts(forecaster, open_source(unseen, parameters="speed")).curves()
-    assert curves["forecast"][0] < curves["persistence"][0] / 2
-    with pytest.warns(DataWarning, match="outside the training range"):
-        forecaster.forecast(unseen.assign(speed=3.0), 1)
 
 
 def test_names_stay_text_in_the_report(forecaster, drifting):

@@ -1,10 +1,13 @@
-"""Encoding and training that are interrupted, resumed, or shared among processes."""
+"""Encoding and training that are killed, interrupted or out of space, and then resumed."""
 
+import io
 import json
+import os
+import resource
 import signal
-import socket
 import subprocess
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ from safetensors.torch import load_file
 from phaedra_data import TokenStore
 from phaedra_data.store import writing
 from phaedra_stack.cli import main
-from phaedra_stack.training.optimizer import MuonAdam
+from phaedra_stack.training.muon import MuonAdam
 
 
 def fail_on_call(monkeypatch, owner, method, number, failure):
@@ -52,22 +55,6 @@ def test_a_killed_encode_resumes_to_the_same_store(phaedra, refused, drifting, m
     assert not Path("store.partial").exists()
 
 
-def test_two_processes_write_the_same_store(phaedra, drifting):
-    drifting(5).to_netcdf("in.nc")
-    phaedra("encode in.nc --out one")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = (
-        f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port}"
-    )
-    subprocess.run(
-        [sys.executable, *f"{launch} -m phaedra_stack encode in.nc --out two".split()],
-        check=True,
-        timeout=240,
-    )
-    assert TokenStore("two").manifest == TokenStore("one").manifest
-
-
 @pytest.mark.parametrize(
     "stop", [die, lambda: signal.raise_signal(signal.SIGINT)], ids=["killed", "Ctrl-C"]
 )
@@ -87,6 +74,60 @@ def test_a_resumed_training_ends_with_the_same_weights(
     assert len(steps) == (8 if stop is die else 6)
     whole, resumed = (load_file(f"{folder}/model.safetensors") for folder in ("whole", "broken"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("command", ["train-ar tokens", "train-tokenizer test.nc"])
+def test_real_kills_at_any_moment_leave_the_weights_of_an_unbroken_run(phaedra, trained, command):
+    name, data = command.split()
+    arguments = [name, str(trained / data), "--steps", "3", "--save-steps", "1", "--out"]
+    script, threads = Path(__file__).parent / "programs/killed.py", torch.get_num_threads()
+    stride = os.environ.get("KILL_STRIDE", "9")
+    kills = subprocess.check_output(
+        [sys.executable, script, stride, *arguments, "broken"], timeout=3000
+    )
+    assert int(kills.split()[-1]) >= 4
+    torch.set_num_threads(1)
+    assert main([*arguments, "whole"]) == 0
+    torch.set_num_threads(threads)
+    whole, resumed = (load_file(f"{folder}/model.safetensors") for folder in ("whole", "broken"))
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("limit", [10_000, 1_500_000], ids=["weights", "optimiser"])
+def test_a_full_disk_keeps_the_last_checkpoint(phaedra, refused, trained, monkeypatch, limit):
+    """A limit on the size of files makes the system refuse writes, as a full disk does."""
+    command = f"train-ar {trained}/tokens --steps 4 --save-steps 2 --out model"
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    fail_on_call(
+        monkeypatch,
+        MuonAdam,
+        "_muon",
+        3,
+        lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1])),
+    )
+    try:
+        with redirect_stderr(io.StringIO()) as message:
+            assert main(command.split()) == 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert "Free some space" in message.getvalue() and os.listdir("model") == ["checkpoint-2"]
+    saved = Path("model/checkpoint-2/optimizer.pt")
+    whole = saved.read_bytes()
+    saved.write_bytes(whole[:-1])
+    assert f"{saved} is missing or damaged" in refused(f"{command} --resume")
+    saved.write_bytes(whole)
+    assert "Trained 4 steps" in phaedra(f"{command} --resume").out
+
+
+def test_spoilt_weights_never_replace_a_good_checkpoint(phaedra, trained, monkeypatch, capsys):
+    def spoil(_, parameters, rate):
+        calls.append(None)
+        parameters[0].mul_(1 if len(calls) < 4 else torch.nan)
+
+    calls = []
+    monkeypatch.setattr(MuonAdam, "_muon", spoil)
+    assert main(f"train-ar {trained}/tokens --steps 9 --save-steps 2 --out model".split()) == 2
+    assert "became NaN" in capsys.readouterr().err and os.listdir("model") == ["checkpoint-2"]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(phaedra, trained, capsys):

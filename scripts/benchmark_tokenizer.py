@@ -12,14 +12,15 @@ import math
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from transformers.utils import logging
 
-from measuring import print_header, print_row, run_python
+from measuring import median_seconds, print_header, print_row, run_python
 from peers import PEERS, without_holes
 from phaedra_data import Source, measure_statistics, open_source
 from phaedra_data.known_statistics import declared_statistics
@@ -90,47 +91,33 @@ def simulated(families: list[str], folder: Path) -> dict[str, Source]:
     return sources
 
 
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
-
-
 def speed_table(name: str, tokenizer: PhaedraTokenizer) -> None:
     from torch.utils.flop_counter import FlopCounterMode
 
-    field, matrix = textures(1, seed=0)[0], torch.randn(2048, 2048)
+    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048)
     peak = 2 * 2048**3 / median_seconds(lambda: matrix @ matrix, 9)
-    paper = PhaedraTokenizer(PhaedraConfig.from_preset("paper-4x4"))
-    print_header(
-        [
-            "128x128",
-            "Round trips a second",
-            "Times paper-4x4",
-            "GFLOP",
-            f"Share of {peak / 1e9:.0f} GFLOP/s",
-        ]
-    )
-    slowest = None
-    for label, model, repeats in (("paper-4x4", paper, 2), (name, tokenizer, 200)):
-
-        def round_trip(model: PhaedraTokenizer = model) -> None:
-            model.decode(model.encode(field))
-
+    paper, slowest = PhaedraTokenizer(PhaedraConfig.from_preset("paper-4x4")), None
+    titles = ["Fields a call", "Round trips a second", "Times paper-4x4", "GFLOP"]
+    print_header(["128x128", *titles, f"Share of {peak / 1e9:.0f} GFLOP/s"])
+    for label, model, count, repeats in (
+        ("paper-4x4", paper, 1, 2),
+        (name, tokenizer, 1, 100),
+        (name, tokenizer, 16, 11),
+    ):
+        # The counter sees only this thread's work.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1 if model is tokenizer else threads)
         with FlopCounterMode(display=False) as counter:
-            round_trip()
-        seconds, flops = median_seconds(round_trip, repeats), counter.get_total_flops()
-        slowest = slowest or seconds
-        print_row(
-            label,
-            1 / seconds,
-            round(slowest / seconds),
-            flops / 1e9,
-            f"{flops / seconds / peak:.0%}",
-        )
+            round_trip(model, fields[0])
+        torch.set_num_threads(threads)
+        seconds = median_seconds(partial(round_trip, model, fields[:count]), repeats) / count
+        flops, slowest = counter.get_total_flops(), slowest or seconds
+        rates = 1 / seconds, round(slowest / seconds), flops / 1e9
+        print_row(label, count, *rates, f"{flops / seconds / peak:.0%}")
+
+
+def round_trip(tokenizer: PhaedraTokenizer, fields: np.ndarray) -> None:
+    tokenizer.decode(tokenizer.encode(fields))
 
 
 def large_field(name: str, height: int, width: int) -> None:

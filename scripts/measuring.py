@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import median
 from typing import NamedTuple
 
 
@@ -26,6 +27,15 @@ def run_python(*arguments: object) -> Cost:
         raise SystemExit(f"Failed: python {' '.join(map(str, arguments))}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Cost(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9, output)
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return median(times)
 
 
 def print_row(*cells: object) -> None:

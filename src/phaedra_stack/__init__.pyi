@@ -2,8 +2,10 @@ from .decoding import decode_store as decode_store
 from .encoding import encode_source as encode_source
 from .errors import UsageError as UsageError
 from .evaluation.forecasts import evaluate_forecasts as evaluate_forecasts
+from .evaluation.reconstructions import evaluate_reconstruction as evaluate_reconstruction
 from .evaluation.reconstructions import evaluate_tokenizer as evaluate_tokenizer
-from .forecaster import Forecaster as Forecaster
+from .forecasting.forecaster import Forecaster as Forecaster
+from .hub import push_to_hub as push_to_hub
 from .training.settings import Settings as Settings
 from .training.surrogate import train_surrogate as train_surrogate
 from .training.tokenizer import train_tokenizer as train_tokenizer

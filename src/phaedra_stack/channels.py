@@ -2,8 +2,10 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice, starmap
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +13,12 @@ import torch
 from phaedra_data import DataWarning, Description
 from phaedra_data.description import Channel
 from phaedra_stack.errors import UsageError
-from phaedra_tokenizer import OutOfRangeWarning, PhaedraTokenizer, PhaedraTokens, TokenizerError
+from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens, TokenizerError
+from phaedra_tokenizer.parallel import MAX_WORKERS, one_core_each
 
 Ids = Mapping[str, np.ndarray]
+# Larger fields are cut into tiles, which the tokenizer itself runs side by side.
+SIDE_BY_SIDE = 512
 
 
 @dataclass
@@ -27,14 +32,13 @@ class ChannelCodec:
 
     def encode(self, channel: Channel, values: np.ndarray) -> Ids:
         mean, std = self.description.statistics[channel.name]
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            try:
-                tokens = self.tokenizer.encode(values, mean, std, self.description.grid.periodic)
-            except TokenizerError as error:
-                raise UsageError(f"{channel.name}: {error}") from error
-        for warning in caught or ():
-            if isinstance(warning.message, OutOfRangeWarning):
-                self.clipped[channel.name] += warning.message.count
+        periodic = self.description.grid.periodic
+        try:
+            tokens = self.tokenizer.encode(values, mean, std, periodic, warn=False)
+        except TokenizerError as error:
+            raise UsageError(f"{channel.name}: {error}") from error
+        if tokens.clipped:
+            self.clipped[channel.name] += tokens.clipped
         return {name: ids.numpy() for name, ids in tokens.streams.items()}
 
     def decode(self, channel: Channel, ids: Ids, holes: np.ndarray | None = None) -> np.ndarray:
@@ -56,6 +60,18 @@ class ChannelCodec:
     def round_trip(self, channel: Channel, values: np.ndarray) -> tuple[Ids, np.ndarray]:
         ids = self.encode(channel, values)
         return ids, self.decode(channel, ids, np.isnan(values))
+
+    def each(self, work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        """`work(*job)` for one frame's channels, side by side where fields are small.
+
+        The jobs are drawn in this thread, since file readers must not run in several.
+        """
+        tokenizer, remaining = self.tokenizer, iter(jobs)
+        small = tokenizer.config.backbone == "compact" and tokenizer.device.type == "cpu"
+        if not small or max(self.description.grid.size) > SIDE_BY_SIDE:
+            yield from starmap(work, remaining)
+        while group := list(islice(remaining, 2 * MAX_WORKERS)):
+            yield from one_core_each(lambda job: work(*job), group)
 
 
 def warn_of_clipping(clipped: Mapping[str, int]) -> None:

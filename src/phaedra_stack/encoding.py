@@ -5,7 +5,7 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from phaedra_data import Description, Source, measure_statistics, split_source
 from phaedra_data.authors_tokens import AuthorsTokens, holds_authors_tokens
-from phaedra_data.description import Statistics
+from phaedra_data.description import Channel, Statistics
 from phaedra_data.known_statistics import declared_statistics
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.progress import progress
@@ -22,8 +22,9 @@ from phaedra_data.store import writing
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, StreamShape
 from phaedra_data.symmetry import Symmetry, symmetries
 from phaedra_stack import outputs
-from phaedra_stack.channels import ChannelCodec, stack_channels, warn_of_clipping
+from phaedra_stack.channels import ChannelCodec, Ids, stack_channels, warn_of_clipping
 from phaedra_stack.errors import UsageError
+from phaedra_stack.provenance import terms_of, variable_table
 from phaedra_stack.runtime import (
     DEFAULT_TOKENIZER,
     TOKENIZER_FOLDER,
@@ -32,7 +33,7 @@ from phaedra_stack.runtime import (
     processes,
 )
 from phaedra_stack.statistics import StatisticsLike, load_statistics
-from phaedra_tokenizer import PhaedraTokenizer, bundled_names
+from phaedra_tokenizer import PhaedraTokenizer, Provenance, bundled_names
 
 # A larger tokenizer is named by the store, and not copied into it.
 COPIED_PARAMETERS = 2**24
@@ -110,7 +111,8 @@ def encode_source(
             shutil.rmtree(partial, ignore_errors=True)
         raise
     state.wait_for_everyone()
-    return on_main(lambda: _finish(writer, tokenizer, out))
+    terms = tokenizer.provenance.inherited(None).joined(terms_of(source))
+    return on_main(lambda: _finish(writer, tokenizer, terms, out))
 
 
 def _check_import(
@@ -131,13 +133,19 @@ def _manifest(
     splits: Splits,
     moves: list[Symmetry],
 ) -> Manifest:
-    grid = tokenizer.token_grid(description.grid.size)
+    if not tokenizer.streams:
+        raise UsageError(
+            "A continuous autoencoder has no ids to store. Score it with evaluate, or encode with "
+            "another --tokenizer."
+        )
+    grids = tokenizer.stream_grids(description.grid.size)
     copies = [span._replace(symmetry=move.number) for move in moves for span in splits["train"]]
     return Manifest(
         tokenizer=_name_in_store(tokenizer, name),
         fingerprint=tokenizer.fingerprint,
         streams={
-            name: StreamShape(stream.size, grid) for name, stream in tokenizer.streams.items()
+            name: StreamShape(stream.size, grids[name])
+            for name, stream in tokenizer.streams.items()
         },
         splits=splits | {"train": copies},
         rows_per_shard=math.ceil(writing.SHARD_POINTS / description.frame_points),
@@ -200,39 +208,47 @@ class _RowMaker:
             bar.update()
 
     def _encoded(self, trajectory: int, frame: int, move: Symmetry) -> Row:
-        description, streams, holes = self.codec.description, [], []
-        for channel, origin, sign in zip(
-            description.channels, move.sources, move.signs, strict=True
-        ):
-            values = move.move(
-                self.source.field(trajectory, frame, description.channels[origin].name)
-            )
+        description = self.codec.description
+
+        def encoded(channel: Channel, values: np.ndarray) -> tuple[Ids, np.ndarray, Any]:
             if move.number:
-                streams.append(self.codec.encode(channel, sign * values))
-            else:
-                ids, restored = self.codec.round_trip(channel, values)
-                std = description.statistics[channel.name].std
-                self.errors.add(channel.name, pointwise_errors(values, restored, std))
-                streams.append(ids)
-            holes.append(np.isnan(values))
+                return self.codec.encode(channel, values), np.isnan(values), None
+            ids, restored = self.codec.round_trip(channel, values)
+            std = description.statistics[channel.name].std
+            return ids, np.isnan(values), pointwise_errors(values, restored, std)
+
+        fields = (
+            sign
+            * move.move(self.source.field(trajectory, frame, description.channels[origin].name))
+            for origin, sign in zip(move.sources, move.signs, strict=True)
+        )
+        results = self.codec.each(encoded, zip(description.channels, fields, strict=True))
+        streams, holes, errors = zip(*results, strict=True)
+        for name, own in zip(description.channel_names, errors, strict=True):
+            if own:
+                self.errors.add(name, own)
         masks = [move.move(self.source.field(trajectory, frame, m.name)) for m in description.masks]
         return Row(
             trajectory,
             frame,
-            stack_channels(streams),
+            stack_channels(list(streams)),
             holes=np.stack(holes) if any(h.any() for h in holes) else None,
             masks=np.stack(masks) if masks else None,
             symmetry=move.number,
         )
 
 
-def _finish(writer: writing.StoreWriter, tokenizer: PhaedraTokenizer, out: Path) -> Averages:
+def _finish(
+    writer: writing.StoreWriter, tokenizer: PhaedraTokenizer, terms: Provenance, out: Path
+) -> Averages:
     if writer.manifest.tokenizer == TOKENIZER_FOLDER:
         tokenizer.save_pretrained(writer.folder / TOKENIZER_FOLDER)
     errors, clipped = Averages(), Counter[str]()
-    for notes in writer.finish():
+    for notes in writer.notes():
         errors.merge(notes["errors"])
         clipped.update(notes["clipped"])
+    scores = {name: {"nMAE, %": own["nmae"]} for name, own in errors.by_channel().items()}
+    writer.finish(asdict(replace(terms, variables=variable_table(writer.description, scores))))
     (writer.folder / _PLAN).unlink()
     outputs.move_into(writer.folder, out, MANIFEST_FILE)
     warn_of_clipping(clipped)

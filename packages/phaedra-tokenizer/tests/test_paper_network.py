@@ -70,5 +70,6 @@ def test_rolling_a_periodic_axis_rolls_the_tokens(smooth):
 def test_a_field_larger_than_the_resolution_is_tiled(smooth):
     model, field = narrow(resolution=32), smooth(70, 32)
     whole, first_tile = model.encode(field, 0, 1), model.encode(field[:28], 0, 1)
-    assert torch.equal(whole.morphology[:6], first_tile.morphology[:6])
+    # The bottleneck's convolution sees the next tile from the sixth row on.
+    assert torch.equal(whole.morphology[:5], first_tile.morphology[:5])
     assert model.decode(whole).shape == (70, 32)

@@ -1,36 +1,9 @@
 import json
 
 import pytest
-import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModel
 
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, TokenizerError
-
-SMALL_PAPER = {"width": 32, "multipliers": [1, 1, 1], "encoder_depth": 1, "decoder_depth": 1}
-
-
-@pytest.mark.parametrize(
-    ("preset", "changes"),
-    [("compact-8x8", {}), ("paper-4x4", {"backbone": "compact"}), ("paper-4x4", SMALL_PAPER)],
-)
-def test_a_trained_model_reloads_with_the_same_tokens(tmp_path, smooth, preset, changes):
-    torch.manual_seed(0)
-    model, fields = (
-        PhaedraTokenizer(PhaedraConfig.from_preset(preset, **changes)),
-        torch.tensor(smooth(24, 24)[None]).float(),
-    )
-    untrained, optimizer, losses = model.fingerprint, torch.optim.Adam(model.parameters(), 1e-4), []
-    for _ in range(8):
-        losses.append(model(fields).loss)
-        model.zero_grad()
-        losses[-1].backward()
-        optimizer.step()
-    assert losses[-1] < losses[0]
-    model.save_pretrained(tmp_path)
-    for loaded in (PhaedraTokenizer.from_pretrained(tmp_path), AutoModel.from_pretrained(tmp_path)):
-        assert loaded.fingerprint == model.fingerprint != untrained
-        assert torch.equal(loaded.decode(loaded.encode(fields)), model.decode(model.encode(fields)))
 
 
 def test_another_tokenizers_tokens_are_refused(tokenizer, smooth):
@@ -46,6 +19,12 @@ def rename_a_tensor(folder):
     )
 
 
+def flip_a_bit(folder):
+    data = bytearray((folder / "model.safetensors").read_bytes())
+    data[-1000] ^= 1
+    (folder / "model.safetensors").write_bytes(data)
+
+
 def change_config(**changes):
     def change(folder):
         file = folder / "config.json"
@@ -58,6 +37,7 @@ def change_config(**changes):
     ("damage", "cause"),
     [
         (rename_a_tensor, "missing tensors"),
+        (flip_a_bit, "model.safetensors is damaged"),
         (change_config(width=48), "mismatched"),
         (change_config(format_version=99), "Upgrade"),
         (change_config(model_type="gpt2"), "gpt2"),

@@ -6,20 +6,20 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from phaedra_stack.cli.parser import build_parser
+from phaedra_stack.cli.parser import parse_arguments
 
 REFUSED, INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(argv)
     # Read by transformers when it loads. Its notices say nothing of the user's work.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    from phaedra_stack.cli import commands
-
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
+            options = parse_arguments(sys.argv[1:] if argv is None else argv)
+            from phaedra_stack.cli import commands
+
             getattr(commands, options.command.replace("-", "_"))(options)
         except KeyboardInterrupt as interrupt:
             print(f"Interrupted. {interrupt}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The command line's flags. It imports nothing heavy, so that `--help` answers at once."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -31,40 +32,44 @@ def _assignments(text: str) -> list[tuple[str, str]]:
 
 
 def _periodic(text: str) -> bool | list[str]:
-    return {"none": False, "false": False, "all": True, "true": True}.get(
+    everywhere = dict.fromkeys(("all", "true", "yes"), True)
+    return (everywhere | dict.fromkeys(("none", "false", "no"), False)).get(
         text.lower(), _words(text)
     )
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="phaedra", description="Tokenize physical fields, and forecast them with a GPT."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (
-        _demo,
-        _simulate,
-        _inspect,
-        _encode,
-        _decode,
-        _evaluate,
-        _train_tokenizer,
-        _train_ar,
-        _forecast,
-    ):
+    data = (_demo, _simulate, _inspect, _encode, _decode, _evaluate)
+    for add in (*data, _train_tokenizer, _train_ar, _forecast, _push):
         name = add.__name__.strip("_").replace("_", "-")
-        add(
-            commands.add_parser(name, help=add.__doc__, description=add.__doc__, allow_abbrev=False)
+        own = commands.add_parser(
+            name, help=add.__doc__, description=add.__doc__, allow_abbrev=False
         )
-    return parser
+        own.set_defaults(command=name)
+        add(own)
+    options = parser.parse_args(argv)
+    if options.command.startswith("train"):
+        own = commands.choices[options.command]
+        if options.config:
+            from phaedra_stack.cli.settings_file import parse_with_file
+
+            options = parse_with_file(own, argv[1:], options.config)
+        inputs = (getattr(options, key, None) for key in ("files", "stores", "sources"))
+        if not (options.out and any(inputs)):
+            own.error("name the data to train on, and --out, here or in --config")
+    return options
 
 
 def _words_flag(parser: Any, flag: str, help: str) -> None:
     parser.add_argument(flag, type=_words, action="extend", default=[], metavar="A,B", help=help)
 
 
-def _reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="files, folders or hf:// paths")
+def _reading(parser: argparse.ArgumentParser, files: str = "+") -> None:
+    parser.add_argument("files", nargs=files, metavar="FILE", help="files, folders or hf:// paths")
     group = parser.add_argument_group("reading")
     _words_flag(group, "--variables", "read only these variables or channels")
     _words_flag(group, "--dims", "name the axes in order, such as sample,time,x,y")
@@ -113,7 +118,9 @@ def _output(parser: argparse.ArgumentParser, metavar: str, **default: Any) -> No
 
 
 def _training(parser: argparse.ArgumentParser, presets: str) -> None:
-    _output(parser, "DIR")
+    _output(parser, "DIR", default=None)
+    text = "a YAML file with any of these flags as keys; typed flags win"
+    parser.add_argument("--config", type=Path, metavar="FILE.yaml", help=text)
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument("--preset", metavar="NAME", help=f"train from scratch: {presets}")
     origin.add_argument("--from", dest="base", metavar="NAME", help="fine-tune this model")
@@ -140,21 +147,36 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
     group.add_argument(
         "--compile", action="store_true", help="use torch.compile; pays in long runs"
     )
+    group.add_argument(
+        "--mixed-precision",
+        type=str.lower,
+        choices=("auto", "no", "bf16", "fp16"),
+        default="auto",
+        help="default: bf16 for large models on a GPU that has it",
+    )
+    group.add_argument(
+        "--report-to",
+        type=str.lower,
+        choices=("tensorboard", "wandb"),
+        help="where to log the loss",
+    )
 
 
-def _start(parser: argparse.ArgumentParser) -> None:
+def _forecasting(parser: argparse.ArgumentParser) -> None:
     text = "the last frame that the model sees (default: the first possible; -1 is the newest)"
     parser.add_argument("--start", type=int, metavar="FRAME", help=text)
+    parser.add_argument("--members", type=int, metavar="N", help="sample an ensemble of this size")
+    parser.add_argument("--seed", type=int, metavar="S", help="of the ensemble (default: 0)")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
-    """Simulate a flow, tokenize it, train a surrogate, and write a report."""
+    """Simulate a flow, tokenize it, fine-tune compact-flows, and write a report."""
     _output(parser, "DIR", default=Path("demo"))
     parser.add_argument(
-        "--minutes", type=float, default=3.0, metavar="M", help="training time (default: 3)"
+        "--minutes", type=float, default=0.6, metavar="M", help="training time (default: 0.6)"
     )
     parser.add_argument(
-        "--trajectories", type=int, default=48, metavar="N", help="flows to train on (default: 48)"
+        "--trajectories", type=int, default=12, metavar="N", help="flows to train on (default: 12)"
     )
     parser.add_argument(
         "--resolution", type=int, default=128, metavar="N", help="points a side (default: 128)"
@@ -217,45 +239,61 @@ def _decode(parser: argparse.ArgumentParser) -> None:
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     """Score a tokenizer, another tool's reconstruction, or a surrogate."""
     _reading(parser)
-    subject = parser.add_mutually_exclusive_group()
-    subject.add_argument("--tokenizer", metavar="NAME", help=f"{_TOKENIZER} (default: compact-4x4)")
-    subject.add_argument(
-        "--reconstruction", metavar="FILE", help="score this file against the input"
-    )
-    subject.add_argument("--model", metavar="NAME", help="score this surrogate's forecasts")
+    several: dict[str, Any] = {"action": "append", "default": []}
+    text = f"{_TOKENIZER} (default: compact-4x4); repeat it to compare several"
+    parser.add_argument("--tokenizer", metavar="NAME", help=text, **several)
+    text = "score this file against the input; may be repeated, and joined by tokenizers"
+    parser.add_argument("--reconstruction", metavar="FILE", help=text, **several)
+    parser.add_argument("--model", metavar="NAME", help="score this surrogate's forecasts")
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
     parser.add_argument(
         "--steps", type=int, metavar="N", help="with --model: steps to score (default: up to 20)"
     )
-    _start(parser)
+    text = "with --model: start another forecast after each N frames"
+    parser.add_argument("--every", type=int, metavar="N", help=text)
+    text = "with --model: the files whose mean is the climatology (default: the input)"
+    parser.add_argument("--climatology", nargs="+", metavar="FILE", help=text)
+    _forecasting(parser)
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="write the scores of each variable"
     )
     parser.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="with --model: write a page with pictures"
+        "--report", type=Path, metavar="FILE.html", help="write a page with pictures"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
 
 
 def _train_tokenizer(parser: argparse.ArgumentParser) -> None:
     """Train or fine-tune a tokenizer on files."""
-    _reading(parser)
+    _reading(parser, files="*")
+    parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
+    # What each entry under `sources` in a settings file may set.
+    keys = [action.dest.replace("_", "-") for action in parser._actions[1:]]
+    parser.set_defaults(sources=[], source_keys=keys, weight=None)
     _training(
-        parser, "compact-4x4 (the default), compact-8x8, compact-16x16, or paper- in the same sizes"
+        parser,
+        "compact-4x4 (the default), -8x8 or -16x16; paper- in the same sizes; or a baseline: "
+        "continuous, fsq, vq-vae, vq-vae-2, ibq, var-small, var-large, codebook-ablation, "
+        "residual-ablation",
     )
     parser.add_argument(
         "--backbone",
         choices=("paper", "compact"),
         help="the network around a paper preset's streams",
     )
-    parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
+    text = "the paper's AdEMAMix and averaged weights, or Muon (default: by the backbone)"
+    parser.add_argument("--recipe", choices=("paper", "quick"), help=text)
 
 
 def _train_ar(parser: argparse.ArgumentParser) -> None:
     """Train or fine-tune a surrogate on token stores."""
-    parser.add_argument("stores", nargs="+", metavar="STORE")
-    _training(parser, "small (the default), medium or large")
-    _words_flag(parser, "--given", "variables that are inputs, and not predicted")
+    parser.add_argument("stores", nargs="*", metavar="STORE")
+    _training(
+        parser,
+        "small (the default), medium or large; or a stock language model, by its type (such as "
+        "llama) or its config.json",
+    )
+    _words_flag(parser, "--given", "inputs that are not predicted: variables, time_of_day, season")
     parser.add_argument(
         "--context", type=int, metavar="K", help="frames that a prediction sees (default: 1)"
     )
@@ -269,7 +307,20 @@ def _forecast(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
     _output(parser, "FILE.nc")
     parser.add_argument(
-        "--model", required=True, metavar="NAME", help="a surrogate's folder or Hub id"
+        "--model", required=True, metavar="NAME", help="compact-flows, a folder or a Hub id"
     )
     parser.add_argument("--steps", type=int, required=True, metavar="N", help="frames to predict")
-    _start(parser)
+    _forecasting(parser)
+
+
+def _push(parser: argparse.ArgumentParser) -> None:
+    """Publish a tokenizer, a surrogate or a token store on the Hugging Face Hub."""
+    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("repository", metavar="REPO", help="such as org/name")
+    parser.add_argument("--private", action="store_true", help="make a new repository private")
+    text = "a Hub licence id (default: what the base weights and the data allow)"
+    parser.add_argument("--license", metavar="ID", help=text)
+    parser.add_argument("--revision", metavar="BRANCH", help="the branch (default: main)")
+    parser.add_argument(
+        "--subfolder", default="", metavar="PATH", help="a folder in the repository"
+    )

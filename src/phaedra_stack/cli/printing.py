@@ -13,7 +13,11 @@ from phaedra_data.progress import is_first_process
 from phaedra_data.times import is_calendar
 
 if TYPE_CHECKING:
+    from phaedra_stack.evaluation.forecasts import ForecastScores
     from phaedra_stack.training.loop import Summary
+
+_COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
+_COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
 
 
 def say(text: str) -> None:
@@ -33,27 +37,29 @@ def _table(rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
 
 
 def _number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
+    if value is None:
+        return "undefined"
+    return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
 
 
-def reconstruction_scores(errors: Averages) -> None:
+def reconstruction_scores(errors: Averages, title: str | None = None) -> None:
     if errors.sums:
-        scores = [*errors.by_channel().items(), ("mean", errors.overall())]
-        rows = [
-            [name, *(_number(own[key]) for key in ("nmae", "nrmse", "max_error"))]
-            for name, own in scores
-        ]
-        _table([["Error, % of std", "nMAE", "nRMSE", "max"], *rows])
+        overall = errors.overall()
+        columns = {key: label for key, label in _COLUMNS.items() if key in overall}
+        scores = [*errors.by_channel().items(), ("mean", overall)]
+        rows = [[name, *(_number(own[key]) for key in columns)] for name, own in scores]
+        _table([[title or "In %", *columns.values()], *rows])
 
 
-def forecast_scores(curves: Mapping[str, Sequence[float | None]]) -> None:
+def forecast_scores(scores: "ForecastScores") -> None:
+    _by_step("Relative L1, %", scores.curves() | (scores.ensemble() if scores.members else {}))
+    for name in scores.channels if scores.on_sphere else ():
+        _by_step(f"Area-weighted RMSE of {name}", scores.rmse(name))
+
+
+def _by_step(title: str, curves: Mapping[str, Sequence[float | None]]) -> None:
     steps = enumerate(zip(*curves.values(), strict=True), 1)
-    _table(
-        [
-            ["Relative L1, %", *curves],
-            *([f"step {i}", *map(_number, errors)] for i, errors in steps),
-        ]
-    )
+    _table([[title, *curves], *([f"step {i}", *map(_number, errors)] for i, errors in steps)])
 
 
 def training_summary(summary: "Summary", out: Path) -> None:

@@ -1,61 +1,100 @@
 """Scores a tokenizer, or any other tool's reconstruction, against the fields that it was given."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from phaedra_data import Source, measure_statistics
+from phaedra_data import DataWarning, Source, measure_statistics
 from phaedra_data.description import Channel
 from phaedra_data.known_statistics import declared_statistics
-from phaedra_data.metrics import Averages, pointwise_errors
+from phaedra_data.metrics import Averages, TokenUsage, field_errors
+from phaedra_data.names import listing
 from phaedra_data.progress import progress
-from phaedra_stack.channels import ChannelCodec, warn_of_clipping
+from phaedra_stack.channels import ChannelCodec, Ids, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import load_tokenizer
 from phaedra_stack.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer
 
-Restore = Callable[[int, int, Channel, np.ndarray], np.ndarray]
+PICTURED_CHANNELS = 6
+Restore = Callable[[int, int, Channel, np.ndarray], tuple[Ids, np.ndarray]]
+
+
+@dataclass
+class Example:
+    """One field, for the report. `shapes_only` is Fig. 7: decoded with every amplitude at zero."""
+
+    truth: np.ndarray
+    restored: np.ndarray
+    ids: Ids
+    x_first: bool
+    units: str
+    shapes_only: np.ndarray | None = None
+
+
+@dataclass
+class ReconstructionScores(Averages):
+    """Each channel's mean errors, and for a tokenizer its `usage` of the tokens."""
+
+    bits_per_value: float | None = None
+    usage: dict[str, TokenUsage] = field(default_factory=dict)
+    examples: dict[str, Example] = field(default_factory=dict)
+
+    def total_usage(self) -> TokenUsage:
+        total = TokenUsage({})
+        for own in self.usage.values():
+            total.merge(own.counts)
+        return total
+
+    def to_json(self) -> dict[str, Any]:
+        variables = {
+            name: own | self.usage.get(name, TokenUsage({})).scores()
+            for name, own in self.by_channel().items()
+        }
+        rate = {"bits_per_value": self.bits_per_value}
+        return self.overall() | self.total_usage().scores() | rate | {"variables": variables}
 
 
 def evaluate_tokenizer(
     sources: Source | Sequence[Source],
     tokenizer: str | Path | PhaedraTokenizer | None = None,
     statistics: StatisticsLike | None = None,
-) -> Averages:
+) -> ReconstructionScores:
     """Round-trips every field. With several sources, a channel's name starts with its file's."""
     sources, tokenizer = (
         [sources] if isinstance(sources, Source) else sources,
         load_tokenizer(tokenizer),
     )
-    averages = Averages()
+    scores = ReconstructionScores(
+        bits_per_value=tokenizer.bits_per_value(sources[0].description.grid.size)
+    )
     for source in (with_scoring_statistics(source, statistics) for source in sources):
         codec = ChannelCodec(tokenizer, source.description)
-        own = _score(source, partial(_round_trip, codec))
         prefix = f"{source.description.origins[0]}:" if len(sources) > 1 else ""
-        averages.merge({prefix + name: sums for name, sums in own.sums.items()})
+        sizes = {name: stream.size for name, stream in tokenizer.streams.items()}
+        scores.usage |= {prefix + n: TokenUsage(sizes) for n in source.description.channel_names}
+        _score(scores, source, lambda *job, codec=codec: codec.round_trip(*job[2:]), prefix)  # type: ignore[misc]
+        for channel in source.description.channels if "amplitude" in sizes else ():
+            if example := scores.examples.get(prefix + channel.name):
+                zero = int(tokenizer.streams["amplitude"].values.square().sum(1).argmin())
+                flat = {**example.ids, "amplitude": np.full_like(example.ids["amplitude"], zero)}
+                example.shapes_only = codec.decode(channel, flat, np.isnan(example.truth))
         warn_of_clipping(codec.clipped)
-    return averages
-
-
-def _round_trip(
-    codec: ChannelCodec, _: int, __: int, channel: Channel, values: np.ndarray
-) -> np.ndarray:
-    return codec.round_trip(channel, values)[1]
+    return scores
 
 
 def evaluate_reconstruction(
     source: Source, other: Source, statistics: StatisticsLike | None = None
-) -> Averages:
+) -> ReconstructionScores:
     """`other` is matched to `source` by channel names and coordinates."""
     truth, theirs = source.description, other.description
     if len(truth.channels) == len(theirs.channels) == 1:
-        names, orientation = (
-            theirs.channel_names,
-            truth.grid.orient(theirs.grid, "Regrid the reconstruction."),
-        )
+        names = theirs.channel_names
+        orientation = truth.grid.orient(theirs.grid, "Regrid the reconstruction.")
     else:
         names, orientation = truth.align(theirs, "The reconstruction")
     if not covers_same_frames(source, other):
@@ -67,7 +106,9 @@ def evaluate_reconstruction(
         )
     matching = dict(zip(truth.channel_names, names, strict=True))
 
-    def restore(trajectory: int, frame: int, channel: Channel, values: np.ndarray) -> np.ndarray:
+    def restore(
+        trajectory: int, frame: int, channel: Channel, values: np.ndarray
+    ) -> tuple[Ids, np.ndarray]:
         restored = orientation.apply(other.field(trajectory, frame, matching[channel.name]))
         if (np.isnan(restored) & ~np.isnan(values)).any():
             raise UsageError(
@@ -75,9 +116,11 @@ def evaluate_reconstruction(
                 f"trajectory {trajectory}, frame {frame}. Fill them, or give the input the same "
                 "--mask."
             )
-        return restored
+        return {}, restored
 
-    return _score(with_scoring_statistics(source, statistics), restore)
+    scores = ReconstructionScores()
+    _score(scores, with_scoring_statistics(source, statistics), restore)
+    return scores
 
 
 def covers_same_frames(source: Source, other: Source) -> bool:
@@ -99,16 +142,26 @@ def with_scoring_statistics(source: Source, statistics: StatisticsLike | None) -
     )
 
 
-def _score(source: Source, restore: Restore) -> Averages:
-    description, averages = source.description, Averages()
-    for trajectory, frame in progress(
-        "Scoring", sum(description.lengths), source.frames(), unit="frame"
-    ):
+def _score(
+    scores: ReconstructionScores, source: Source, restore: Restore, prefix: str = ""
+) -> None:
+    description, with_holes = source.description, {}
+    # A first frame is often too plain to show anything.
+    pictured, x_first = (0, description.lengths[0] // 2), description.grid.axes[0].direction == "x"
+    for place in progress("Scoring", sum(description.lengths), source.frames(), unit="frame"):
         for channel in description.channels:
-            values = source.field(trajectory, frame, channel.name)
-            restored = restore(trajectory, frame, channel, values)
-            averages.add(
-                channel.name,
-                pointwise_errors(values, restored, description.statistics[channel.name].std),
+            name, values = prefix + channel.name, source.field(*place, channel.name)
+            ids, restored = restore(*place, channel, values)
+            scores.add(
+                name, field_errors(values, restored, description.statistics[channel.name].std)
             )
-    return averages
+            if name in scores.usage:
+                scores.usage[name].add(ids)
+            if np.isnan(values).any():
+                with_holes[name] = None
+            if place == pictured and len(scores.examples) < PICTURED_CHANNELS:
+                units = str(description.variables[channel.variable].attrs.get("units", ""))
+                scores.examples[name] = Example(values, restored, ids, x_first, units)
+    if with_holes:
+        message = f"The spectral metrics leave out the fields with holes, in {listing(with_holes)}."
+        warnings.warn(message, DataWarning, stacklevel=3)

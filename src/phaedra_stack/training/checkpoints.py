@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from phaedra_data.store.writing import checksum
 from phaedra_stack.errors import UsageError
 
+FORMAT_VERSION = 1
 # Written last, so a folder that has it is whole.
 RECORD = "run.json"
 
@@ -19,7 +22,11 @@ def _folders(out: Path) -> list[Path]:
 def seal(folder: Path, record: dict[str, Any]) -> None:
     """Marks a checkpoint as whole, and only then removes the others."""
     draft = folder / f"{RECORD}.partial"
-    draft.write_text(json.dumps(record, indent=2))
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.match(f"{RECORD}*"))
+    checksums = {str(file.relative_to(folder)): checksum(file) for file in files}
+    draft.write_text(
+        json.dumps({"format_version": FORMAT_VERSION, **record, "checksums": checksums}, indent=2)
+    )
     draft.replace(folder / RECORD)
     remove_all(folder.parent, but=folder)
 
@@ -36,7 +43,7 @@ def newest(out: Path, run: dict[str, Any]) -> tuple[Path | None, float]:
     whole = [folder for folder in _folders(out) if (folder / RECORD).exists()]
     if not whole:
         return None, 0.0
-    record = json.loads((whole[-1] / RECORD).read_text())
+    record = _checked_record(whole[-1])
     for key, value in json.loads(json.dumps(run)).items():
         if record[key] != value:
             raise UsageError(
@@ -44,3 +51,22 @@ def newest(out: Path, run: dict[str, Any]) -> tuple[Path | None, float]:
                 f"{value}). Resume with the first command, or start again with --overwrite."
             )
     return whole[-1], record["seconds"]
+
+
+def _checked_record(folder: Path) -> dict[str, Any]:
+    file = folder / RECORD
+    with suppress(ValueError, KeyError, OSError):
+        record = json.loads(file.read_text())
+        if record["format_version"] > FORMAT_VERSION:
+            file = folder
+        else:
+            for name, expected in record["checksums"].items():
+                if checksum(file := folder / name) != expected:
+                    break
+            else:
+                return record
+    if file == folder:
+        raise UsageError(f"{folder} has a format that is newer than this release. Upgrade.")
+    raise UsageError(
+        f"{file} is missing or damaged. Copy it again, or start again with --overwrite."
+    )

@@ -1,28 +1,32 @@
 """Trains or fine-tunes a surrogate on token stores."""
 
-import hashlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from torch.utils.data import default_collate
-from transformers import set_seed
+from transformers import PreTrainedModel, set_seed
 
-from phaedra_ar import PhaedraARConfig, PhaedraForCausalLM, SequenceLayout, Vocabulary
-from phaedra_data import Description, TokenStore
-from phaedra_data.grid import Orientation
-from phaedra_data.names import listing, require
-from phaedra_data.times import same_step
+from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, Vocabulary, stock
+from phaedra_data import TokenStore
 from phaedra_stack.decoding import tokenizer_of
 from phaedra_stack.errors import UsageError
-from phaedra_stack.forecaster import FORECASTER_FILE, Forecaster, ParameterRange
+from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.forecasting.loading import FORECASTER_FILE
+from phaedra_stack.forecasting.sources import HOLES, TrainedSource, source_scalars
+from phaedra_stack.provenance import variable_table
 from phaedra_stack.training import folder
 from phaedra_stack.training.loop import Summary, train
-from phaedra_stack.training.sequences import Sequences
+from phaedra_stack.training.sequences import Sequences, StoreSequences
 from phaedra_stack.training.settings import Recipe, Settings
-from phaedra_tokenizer import PhaedraTokenizer
+from phaedra_stack.training.stores import lay_out
+from phaedra_stack.training.validation import one_step_scores, with_fitted_noise
+from phaedra_tokenizer import PhaedraTokenizer, Provenance
 
-RECIPE = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
+FROM_SCRATCH = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
+FINE_TUNING = Recipe(batch_size=2, rate=0.0015, matrix_rate=0.005)
+WIDE = Recipe(batch_size=8, rate=0.0005, matrix_rate=0.004, mixed_precision=True)
+WIDE_FROM = 384
 
 
 def train_surrogate(
@@ -39,8 +43,11 @@ def train_surrogate(
     """Trains on the stores' training splits, and saves a folder that `Forecaster` loads.
 
     Args:
+        preset: One of `phaedra_ar.PRESETS`; or, for a stock language model, a model type of
+            transformers such as `llama`, or the path of a `config.json`.
         start: A surrogate to fine-tune, in place of a new model of the `preset`.
-        given: Variables that are inputs and not predicted. Those without a time axis always are.
+        given: Variables that are inputs and not predicted, as those without a time axis always
+            are. `time_of_day` and `season` are taken from the dates.
         context: The frames that a prediction sees: by default 1, or as many as `start` does.
         tokenizer: Where the stores' tokenizer is, if not where they say.
     """
@@ -50,127 +57,87 @@ def train_surrogate(
     tokenizer = tokenizer_of(stores[0], base.tokenizer if base else tokenizer)
     for store in stores:
         tokenizer_of(store, tokenizer)
-        _check_series(store)
-        _check_alike(stores[0], store)
-    description, changes = stores[0].description, {} if context is None else {"context": context}
-    layout = _layout(description, tokenizer, given)
+    data = lay_out(stores, tokenizer, given, base.ranges if base else {})
+    if context is None:
+        context = base.context if base else 1
+    if context < 1:
+        raise UsageError(f"--context is {context}. A prediction needs at least 1 frame.")
     set_seed(settings.seed)
-    model = (
-        base.model.adapted(layout, **changes)
-        if base
-        else _new_model(preset, layout, tokenizer, changes)
+    model = _model(base, preset, [own.trained for own in data], tokenizer, context)
+    recipe = (
+        WIDE if model.config.hidden_size >= WIDE_FROM else FINE_TUNING if base else FROM_SCRATCH
     )
-    parameters = {name: _range(name, stores) for name in layout.parameters}
-    samples = Sequences(stores, layout, model.config.context, parameters, settings.seed)
-    facts = [
-        [sorted(s.manifest.checksums.values()) for s in stores],
-        layout,
-        preset,
-        model.config.context,
-    ]
-    summary = train(
-        model,
-        samples,
-        out,
-        settings,
-        RECIPE,
-        hashlib.sha256(repr(facts).encode()).hexdigest()[:12],
-        _collate,
-    )
-    folder.save(Forecaster(model, tokenizer, description, parameters), out, FORECASTER_FILE)
+    is_stock = not isinstance(model, PhaedraForCausalLM)
+    samples = Sequences(data, context, settings.seed, recipe.global_batch(settings), is_stock)
+    checksums = [sorted(store.manifest.checksums.values()) for store in stores]
+    facts = [checksums, [own.trained.layout for own in data], str(start or preset), context]
+    summary = train(model, samples, out, settings, recipe, facts, samples.collate)
+    origin = base.provenance.inherited(start) if base else Provenance()
+    folder.save(lambda: _finished(model, tokenizer, data, origin), out, FORECASTER_FILE)
     return summary
 
 
-def _collate(samples: list[Any]) -> dict[str, Any]:
-    return default_collate(samples) | {"balanced": True}
-
-
-def _new_model(
-    preset: str, layout: SequenceLayout, tokenizer: PhaedraTokenizer, changes: dict[str, int]
-) -> PhaedraForCausalLM:
-    streams = tokenizer.streams
+def _model(
+    base: Forecaster | None,
+    preset: str,
+    sources: list[TrainedSource],
+    tokenizer: PhaedraTokenizer,
+    context: int,
+) -> PreTrainedModel:
+    layout, streams = sources[0].layout, tokenizer.streams
+    shared: dict[str, Any] = {"context": context, "tokenizer_fingerprint": tokenizer.fingerprint}
+    if base and not isinstance(base.model, PhaedraForCausalLM):
+        _check_stock(sources)
+        if (layout, context) != (base.sources[0].layout, base.context):
+            raise UsageError(
+                "A stock language model knows one grid, context and set of variables. Fine-tune "
+                "it on the same, or train a new one with --preset."
+            )
+        return base.model
+    if not base and preset not in PRESETS and stock.is_stock(preset):
+        _check_stock(sources)
+        return stock.stock_model(preset, layout, **shared)
+    if not all(stream.ordered for stream in streams.values()):
+        raise UsageError(
+            "The ids of a learned codebook have no order, and this model predicts ids as numbers. "
+            "Encode with an FSQ tokenizer, or use --preset llama."
+        )
+    for key, kind in (("variable_names", "variables"), ("parameter_names", "parameters")):
+        names = [name for source in sources for name in getattr(source.layout, kind)]
+        shared[key] = [*(getattr(base.model.config, key) if base else ()), *names]
+    if base and isinstance(base.model, PhaedraForCausalLM):
+        return base.model.adapted(layout, **shared)
+    levels = [list(stream.levels) for stream in streams.values()]
     config = PhaedraARConfig.from_preset(
-        preset,
-        layout,
-        stream_names=list(streams),
-        stream_levels=[list(stream.levels) for stream in streams.values()],
-        tokenizer_fingerprint=tokenizer.fingerprint,
-        **changes,
+        preset, layout, stream_names=list(streams), stream_levels=levels, **shared
     )
     return PhaedraForCausalLM(config, Vocabulary(streams.values()))
 
 
-def _layout(
-    description: Description, tokenizer: PhaedraTokenizer, given: Sequence[str]
-) -> SequenceLayout:
-    names = description.channel_names
-    asked = {
-        require(typed, dict.fromkeys([*description.variables, *names]), "variable")
-        for typed in given
-    }
-    givens = sorted(
-        c.name
-        for c in description.channels
-        if asked & {c.name, c.variable} or description.is_static(c)
-    )
-    if len(givens) == len(names):
+def _check_stock(sources: list[TrainedSource]) -> None:
+    layout = sources[0].layout
+    if {*layout.parameters} - {HOLES} or any(source.layout != layout for source in sources):
         raise UsageError(
-            "Every variable is given, and none is left to predict. Name fewer in --given."
+            "A stock language model reads only ids: no parameters or clocks, and nothing that "
+            "tells unlike stores apart. Leave those out, or use the preset small."
         )
-    grid, patch = description.grid, tokenizer.config.patch_size
-    first, second = (axis.periodic and axis.size % patch == 0 for axis in grid.axes)
-    return SequenceLayout(
-        grid=tokenizer.token_grid(grid.size),
-        variables=(*givens, *sorted(set(names) - set(givens))),
-        givens=tuple(givens),
-        periodic=(first, second),
-        parameters=tuple(sorted(description.parameters)),
-        streams={name: stream.size for name, stream in tokenizer.streams.items()},
-    )
+    if layout.parameters:
+        warnings.warn("A stock language model is not told where the holes are.", stacklevel=2)
 
 
-def _range(name: str, stores: Sequence[TokenStore]) -> ParameterRange:
-    values = [
-        s.description.parameters[name][span.trajectory]
-        for s in stores
-        for span in s.manifest.splits["train"]
-    ]
-    return ParameterRange(min(values, default=0.0), max(values, default=0.0))
-
-
-def _check_series(store: TokenStore) -> None:
-    description = store.description
-    if max(description.lengths) < 2:
-        raise UsageError(
-            f"{store.path} is steady: it has no frames that follow each other. If one of its axes "
-            "is time, encode it again with --dims, or its files with --join time."
-        )
-    uneven = sum(len(description.breaks(i)) for i in range(len(description.lengths)))
-    if 2 * uneven > sum(description.lengths) - len(description.lengths):
-        raise UsageError(
-            f"The times of {store.path} are uneven, and a surrogate has one time step. Resample "
-            "them."
-        )
-
-
-def _check_alike(first: TokenStore, other: TokenStore) -> None:
-    ours, theirs = first.description, other.description
-    steps = ours.time_step, theirs.time_step
-    names = [{*d.channel_names, *d.parameters} for d in (ours, theirs)]
-    if names[0] != names[1]:
-        fault = (
-            f"variables or parameters ({listing(sorted(names[0] ^ names[1]))}). Encode both with "
-            "the same --variables."
-        )
-    elif (
-        ours.grid.orient(theirs.grid, "Train on each alone.") != Orientation()
-        or ours.grid.periodic != theirs.grid.periodic
-    ):
-        fault = "axis order or boundary. Encode their files together."
-    elif steps[0] and steps[1] and not same_step(steps[1], steps[0]):
-        fault = f"time step ({steps[0]:g} and {steps[1]:g}). Match them with --stride."
-    elif ours.statistics != theirs.statistics:
-        fault = f"statistics. Encode the second again, with --statistics {first.path}."
-    else:
-        return
-    raise UsageError(f"{first.path} and {other.path} differ in their {fault}")
+def _finished(
+    model: PreTrainedModel,
+    tokenizer: PhaedraTokenizer,
+    data: list[StoreSequences],
+    origin: Provenance,
+) -> Forecaster:
+    """Stores that the model cannot tell apart are one source."""
+    distinct: dict[str, StoreSequences] = {}
+    for own in data:
+        distinct.setdefault(repr((own.trained.layout, source_scalars(own.store.description))), own)
+        origin = origin.joined(Provenance(**own.store.manifest.provenance))
+    for own in distinct.values():
+        scores = one_step_scores(model, tokenizer, own)
+        origin.variables += variable_table(own.store.description, scores)
+    sources = [with_fitted_noise(model, own) for own in distinct.values()]
+    return Forecaster(model, tokenizer, sources, data[0].ranges, origin)

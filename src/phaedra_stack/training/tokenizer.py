@@ -1,26 +1,33 @@
 """Trains or fine-tunes a tokenizer on crops of single channels."""
 
-import hashlib
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from transformers import set_seed
 from transformers.utils import SAFE_WEIGHTS_NAME
 
-from phaedra_data import ChannelDataset, CropMixture, Source
+from phaedra_data import ChannelDataset, CropMixture, Source, split_source
+from phaedra_data.metrics import pointwise_errors
+from phaedra_stack.channels import ChannelCodec
 from phaedra_stack.errors import UsageError
+from phaedra_stack.provenance import terms_of, variable_table
 from phaedra_stack.runtime import DEFAULT_TOKENIZER, load_tokenizer
 from phaedra_stack.statistics import StatisticsLike, load_statistics
 from phaedra_stack.training import folder
 from phaedra_stack.training.loop import Summary, train
 from phaedra_stack.training.settings import Recipe, Settings
-from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
+from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, Provenance
 
 CROP_TOKENS = 12
 FROM_SCRATCH = Recipe(batch_size=8, rate=0.003, matrix_rate=0.015)
 FINE_TUNING = Recipe(batch_size=8, rate=0.0004, matrix_rate=0.002)
-# Table 7's rate and batch for each GPU. This backbone has no matrices for Muon.
-PAPER_BACKBONE = Recipe(batch_size=8, rate=1e-4, matrix_rate=0.0, mixed_precision=True)
+# Table 7, whose batches are for each GPU.
+PAPER = Recipe(batch_size=8, rate=1e-4, matrix_rate=None, mixed_precision=True)
+PAPER_HIGH_RESOLUTION = Recipe(batch_size=1, rate=1e-4, matrix_rate=None, mixed_precision=True)
+RECIPES = ("paper", "quick")
+# The card's scores are of at most this many points of each source.
+SCORED_POINTS = 2**17
 
 
 def crop_side(config: PhaedraConfig, largest: int) -> int:
@@ -37,36 +44,69 @@ def train_tokenizer(
     weights: Sequence[float] | None = None,
     statistics: StatisticsLike | None = None,
     overwrite: bool = False,
+    recipe: str | None = None,
 ) -> Summary:
     """Trains on the training split of each source, and saves the tokenizer in `out`.
 
     Args:
         start: A config to train from scratch, or the name of a tokenizer to fine-tune.
-        weights: Each source's share of the crops. By default they share equally.
+        weights: Each source's share of the crops. By default they share equally, or with the
+            paper's recipe by their sizes.
+        recipe: `paper` is Table 7, without augmentation, and the default on the paper's backbone.
+            `quick` is Muon with a decaying rate, and the default on the compact one.
     """
     sources, out = [sources] if isinstance(sources, Source) else sources, Path(out)
     folder.check(out, settings.resume, overwrite)
     set_seed(settings.seed)
     start = start or PhaedraConfig.from_preset(DEFAULT_TOKENIZER)
-    if isinstance(start, PhaedraConfig):
-        model, recipe = PhaedraTokenizer(start), FROM_SCRATCH
-    else:
-        model, recipe = load_tokenizer(start), FINE_TUNING
+    fresh = isinstance(start, PhaedraConfig)
+    model = PhaedraTokenizer(start) if isinstance(start, PhaedraConfig) else load_tokenizer(start)
+    origin = model.provenance.inherited(None if isinstance(start, PhaedraConfig) else start)
+    chosen = _recipe(recipe, model.config, fresh)
     if statistics is not None:
         sources = [source.with_statistics(load_statistics(statistics)) for source in sources]
     fields = [ChannelDataset(source) for source in sources]
     if not all(fields):
         raise UsageError("The data has no training split. Add the dataset's training files.")
     side = crop_side(model.config, max(max(dataset.size) for dataset in fields))
-    samples = CropMixture(fields, side, weights or [1.0] * len(fields), settings.seed)
-    facts = [
-        [dataset.source.description.digest() for dataset in fields],
-        weights,
-        model.config.settings(),
-    ]
-    recipe = PAPER_BACKBONE if model.config.backbone == "paper" else recipe
-    summary = train(
-        model, samples, out, settings, recipe, hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
-    )
-    folder.save(model, out, SAFE_WEIGHTS_NAME)
+    quick = chosen.matrix_rate is not None
+    weights = weights or ([1.0] * len(fields) if quick else None)
+    samples = CropMixture(fields, side, weights, settings.seed, augment=quick)
+    digests = [dataset.source.description.digest() for dataset in fields]
+    facts = [digests, weights, model.config.settings(), chosen]
+    summary = train(model, samples, out, settings, chosen, facts)
+    measured = [dataset.source for dataset in fields]
+    folder.save(lambda: _with_provenance(model, measured, origin), out, SAFE_WEIGHTS_NAME)
     return summary
+
+
+def _recipe(name: str | None, config: PhaedraConfig, fresh: bool) -> Recipe:
+    name = name or ("paper" if config.backbone == "paper" else "quick")
+    if name not in RECIPES or (name, config.backbone) == ("quick", "paper"):
+        raise UsageError(f"The {config.backbone} backbone has no recipe {name!r}. Use paper.")
+    if name == "paper":
+        return PAPER_HIGH_RESOLUTION if config.resolution > 128 else PAPER
+    return FROM_SCRATCH if fresh else FINE_TUNING
+
+
+def _with_provenance(
+    model: PhaedraTokenizer, sources: Sequence[Source], origin: Provenance
+) -> PhaedraTokenizer:
+    for source in sources:
+        origin = origin.joined(terms_of(source))
+        origin.variables += variable_table(source.description, _validation_scores(model, source))
+    model.config.provenance = asdict(origin)
+    return model
+
+
+def _validation_scores(model: PhaedraTokenizer, source: Source) -> dict[str, dict[str, float]]:
+    """Of one validation frame, for the card. Empty without a validation split."""
+    description, scores = source.description, {}
+    codec, (height, width) = ChannelCodec(model, description), description.grid.size
+    for span in split_source(description)["validation"][:1]:
+        for channel in description.channels[: max(1, SCORED_POINTS // (height * width))]:
+            values = source.field(span.trajectory, (span.start + span.stop) // 2, channel.name)
+            std = description.statistics[channel.name].std
+            error = pointwise_errors(values, codec.round_trip(channel, values)[1], std)["nmae"]
+            scores[channel.name] = {"validation nMAE, %": error} if error == error else {}
+    return scores

@@ -6,9 +6,11 @@ Shapes: B batch, T frames, C variables, h w the token grid, N sites, S a site's 
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from phaedra_ar.configuration import PRESETS, PhaedraARConfig
+from phaedra_ar.ensembles import Noise, member_quantiles
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.layout import SequenceLayout, deinterleave, interleave
 from phaedra_ar.modeling import PhaedraForCausalLM
+from phaedra_ar.stock import StreamLogitsProcessor
 from phaedra_ar.vocabulary import StreamTable, Vocabulary
 
 AutoConfig.register(PhaedraARConfig.model_type, PhaedraARConfig)
@@ -16,12 +18,15 @@ AutoModelForCausalLM.register(PhaedraARConfig, PhaedraForCausalLM)
 
 __all__ = [
     "PRESETS",
+    "Noise",
     "PhaedraARConfig",
     "PhaedraForCausalLM",
     "SequenceLayout",
+    "StreamLogitsProcessor",
     "StreamTable",
     "SurrogateError",
     "Vocabulary",
     "deinterleave",
     "interleave",
+    "member_quantiles",
 ]

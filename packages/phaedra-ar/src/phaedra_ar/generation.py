@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from phaedra_ar.layout import SequenceLayout
@@ -18,6 +17,7 @@ def next_frame(
     parameters: Tensor | None,
     givens: Tensor | None,
     rule: Rule,
+    quantiles: list[Tensor] | None = None,
 ) -> Tensor:
     """The ids [B, h, w, C, streams] that follow `context`. Without `givens`, the last ones stay."""
     slots = network.slots(network.read_frames(context, layout, parameters).flatten(0, 1), layout)
@@ -29,10 +29,11 @@ def next_frame(
         so_far = slice(variable + 1)
         for s, head in enumerate(network.streams):
             prediction = network.predict(slots[:, so_far], before[:, so_far], new[:, so_far])[s]
-            digits = (
-                prediction.quantile(0.5)
-                if rule == "median"
-                else torch.argmax(prediction.every_level(), 0)
-            )
+            if quantiles:
+                digits = prediction.quantile(quantiles[s].flatten(0, 2)[:, so_far])
+            elif rule == "median":
+                digits = prediction.quantile(0.5)
+            else:
+                digits = prediction.every_level().argmax(0)
             new[:, variable, s] = head.ids_of(digits[:, variable])
     return new.view_as(context[:, -1])

@@ -47,6 +47,15 @@ class Prediction:
             .long()
         )
 
+    def normal_scores(self, digits: Tensor) -> Tensor:
+        """How far out the digits lie, as standard normal values: the middles of their quantiles."""
+        below, up_to = (
+            torch.sigmoid((digits + edge - self.centre) * torch.exp(-self.log_scale))
+            for edge in (-0.5, 0.5)
+        )
+        middle = (below * (digits > 0) + up_to.masked_fill(digits >= self.top, 1)) / 2
+        return torch.special.ndtri(middle.clamp(1e-4, 1 - 1e-4))
+
 
 class StreamHead(nn.Module):
     """A stream of several digits, each predicted outright."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
     config_class = PhaedraARConfig
     config: PhaedraARConfig
     accepts_loss_kwargs = False
+    # What FSDP gathers at once.
+    _no_split_modules: Any = ("Block", "Attention")
 
     def __init__(self, config: PhaedraARConfig, vocabulary: Vocabulary | None = None) -> None:
         """Without a vocabulary, each digit's values are taken to be evenly spaced."""
@@ -84,7 +87,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         Args:
             labels: `input_ids`, with -100 where there is no loss. The first frame and the givens
                 never have one.
-            parameters: Standardised scalars [B, P], in the order of the layout's names.
+            parameters: Standardised scalars [B, P] or fields [B, P, h, w], in the layout's order.
             logits_to_keep: How many of the last positions get logits; 0 for all.
             balanced: Fit the amplitude's centre by its distance, and its spread apart. That is no
                 longer the cross-entropy, and forecasts better.
@@ -215,14 +218,18 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         self,
         input_ids: Tensor,
         layout: SequenceLayout | None = None,
-        parameters: Tensor | None = None,
+        parameters: Tensor | Iterator[Tensor] | None = None,
         givens: Iterator[Tensor] | None = None,
         rule: Rule = "median",
+        quantiles: Iterator[list[Tensor]] | None = None,
     ) -> Iterator[Tensor]:
         """Yields the frames [B, frame length] after `input_ids`, without end and in fixed memory.
 
-        `givens` yields each new frame's given ids, [B, givens, h, w, streams] and from 0. Without
-        it they stay as in the last frame.
+        Args:
+            parameters: As in `forward`, or an iterator of each new frame's.
+            givens: Yields each new frame's given ids, [B, givens, h, w, streams] and from 0.
+                Without it they stay as in the last frame.
+            quantiles: Samples an ensemble member, in place of the `rule`. See `member_quantiles`.
         """
         layout = self._layout(layout)
         context = layout.to_sites(input_ids)
@@ -235,12 +242,31 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
                 f"Pass input_ids [B, L] with {self.config.context} or more frames, and the rule "
                 "median or mode."
             )
-        while True:
+        for current in parameters if isinstance(parameters, Iterator) else repeat(parameters):
             known = next(givens).movedim(1, 3) if givens else None
             context = context[:, -self.config.context :]
-            frame = next_frame(self.network, context, layout, parameters, known, rule)[:, None]
+            drawn = quantiles and next(quantiles)
+            frame = next_frame(self.network, context, layout, current, known, rule, drawn)[:, None]
             context = torch.cat([context, frame], 1)
             yield layout.to_sequence(frame)
+
+    @torch.no_grad()
+    def normal_scores(
+        self, input_ids: Tensor, layout: SequenceLayout, parameters: Tensor | None = None
+    ) -> list[Tensor]:
+        """Each stream's errors [B, h, w, predicted, d] in the last frame, for `Noise.fitted`."""
+        sites, network = layout.to_sites(input_ids), self.network
+        state = network.read_frames(sites[:, :-1], layout, parameters).flatten(0, 1)
+        before, new = sites[:, -2].flatten(0, 2), sites[:, -1].flatten(0, 2)
+        predictions = network.predict(network.slots(state, layout), before, new)
+        return [
+            prediction.normal_scores(head.digits[ids]).unflatten(0, (-1, *layout.grid))[
+                ..., len(layout.givens) :, :
+            ]
+            for prediction, head, ids in zip(
+                predictions, network.streams, new.unbind(-1), strict=True
+            )
+        ]
 
     def rollout(self, input_ids: Tensor, steps: int, *args: Any, **kwargs: Any) -> Tensor:
         """`input_ids` and `steps` more frames of median tokens. Takes `frames_after`'s options."""

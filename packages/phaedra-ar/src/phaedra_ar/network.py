@@ -52,19 +52,20 @@ class TwoLevelNetwork(nn.Module):
         features.append(torch.ones_like(features[0][..., :1]))
         reader = self.read(_places(layout.variables, self.config.variable_names))
         frames = torch.cat(features, -1).flatten(-2) @ reader.flatten(0, 1)
-        expected = (len(context), len(layout.parameters))
-        if (layout.parameters or parameters is not None) and getattr(
-            parameters, "shape", None
-        ) != expected:
-            raise SurrogateError(
-                f"Pass parameters of the shape {expected}, for {layout.parameters}."
-            )
-        if layout.parameters and parameters is not None:
-            directions = self.condition(_places(layout.parameters, self.config.parameter_names))[
-                :, 0
-            ]
-            frames = frames + (parameters.to(directions.dtype) @ directions)[:, None, None, None]
+        if layout.parameters or parameters is not None:
+            frames = frames + self._conditions(parameters, layout, len(context))[:, None]
         return self.frame(frames, layout.periodic).flatten(1, 2)
+
+    def _conditions(self, parameters: Tensor | None, layout: SequenceLayout, batch: int) -> Tensor:
+        scalars = (batch, len(layout.parameters))
+        if parameters is None or parameters.shape not in (scalars, (*scalars, *layout.grid)):
+            raise SurrogateError(
+                f"Pass parameters of the shape {scalars} or {(*scalars, *layout.grid)}, for "
+                f"{layout.parameters}."
+            )
+        directions = self.condition(_places(layout.parameters, self.config.parameter_names))[:, 0]
+        fields = parameters if parameters.ndim == 4 else parameters[..., None, None]
+        return fields.movedim(1, -1).to(directions.dtype) @ directions
 
     def slots(self, state: Tensor, layout: SequenceLayout) -> Tensor:
         """States [N, D] to one slot for each of a site's tokens, [N, C, streams, site width]."""

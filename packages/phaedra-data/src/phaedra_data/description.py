@@ -176,6 +176,20 @@ class Description:
             coordinates=self.coordinates.isel(used, missing_dims="ignore"),
         )
 
+    def first_frames(self, count: int) -> "Description":
+        """The start of the first trajectory, without masks."""
+        kept = {dim: slice(1) for dim in self.samples} | {self.time_dim or "": slice(count)}
+        return replace(
+            self,
+            samples=dict.fromkeys(self.samples, 1),
+            lengths=(min(count, max(self.lengths)),),
+            origins=self.origins[:1],
+            coordinates=self.coordinates.isel(kept, missing_dims="ignore"),
+            masks=(),
+            parameters={name: values[:1] for name, values in self.parameters.items()},
+            own_splits=None,
+        )
+
     def with_axis(self, dim: str, after: Collection[str] = ()) -> "Description":
         """Every variable gains the axis `dim`, placed behind any of the axes `after`."""
         variables = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,6 +50,30 @@ def describe_future(
         coordinates=coordinates.assign_coords(valid),
     )
     return future.with_axis(dim, after=past.samples)
+
+
+def with_members(single: Description, count: int) -> Description:
+    """Each trajectory `count` times, on a `member` axis or, if that is taken, `ensemble_member`."""
+    taken = {*single.coordinates.variables, *single.variables}
+    taken.update(*(variable.dims for variable in single.variables.values()))
+    dim = "ensemble_member" if "member" in taken else "member"
+
+    def repeated(values: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(value for value in values for _ in range(count))
+
+    added = {dim: xr.Variable(dim, np.arange(count), {"standard_name": "realization"})}
+    if OWN_TIMES in single.coordinates.variables:
+        own = single.coordinates.variables[OWN_TIMES]
+        added[OWN_TIMES] = own.set_dims({**single.samples, dim: count, **own.sizes})
+    return replace(
+        single.with_axis(dim, after=single.samples),
+        samples={**single.samples, dim: count},
+        lengths=repeated(single.lengths),
+        origins=repeated(single.origins),
+        parameters={name: repeated(values) for name, values in single.parameters.items()},
+        own_splits=None,
+        coordinates=single.coordinates.assign_coords(added),
+    )
 
 
 def _following(own: np.ndarray, start: int, steps: int, step: float, units: object) -> np.ndarray:

@@ -65,6 +65,23 @@ class Grid:
     def periodic(self) -> tuple[bool, bool]:
         return self.axes[0].periodic, self.axes[1].periodic
 
+    def angles(self, direction: str) -> np.ndarray | None:
+        """The latitudes ("y") or longitudes ("x") in radians, to broadcast against [H, W]."""
+        for dim, (axis, other) in enumerate((self.axes, self.axes[::-1])):
+            latitude = other.degrees and axis.values and max(map(abs, axis.values)) <= 90
+            if axis.degrees if direction == "x" else latitude and not axis.degrees:
+                return np.expand_dims(np.radians(axis.values or ()), 1 - dim)
+        return None
+
+    def cell_areas(self) -> np.ndarray | None:
+        """Relative areas on the sphere, to broadcast against [H, W]. None without latitudes."""
+        if (latitudes := self.angles("y")) is None:
+            return None
+        centres = np.pad(latitudes.ravel(), 1, "reflect", reflect_type="odd")
+        edges = np.clip((centres[1:] + centres[:-1]) / 2, -np.pi / 2, np.pi / 2)
+        areas = abs(np.diff(np.sin(edges))) if latitudes.size > 1 else np.ones(1)
+        return areas.reshape(latitudes.shape)
+
     def __str__(self) -> str:
         return " x ".join(map(str, self.axes))
 

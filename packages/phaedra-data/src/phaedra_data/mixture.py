@@ -12,15 +12,20 @@ _CYCLE = 200
 
 
 class Mixture:
-    """Draw `i` depends only on `i` and the seed. No item repeats within its collection's epoch."""
+    """Draw `i` depends only on `i` and the seed. No item repeats within its collection's epoch.
 
-    def __init__(self, sizes: Sequence[int], weights: Sequence[float] | None, seed: int) -> None:
+    Each `run` of draws, such as a batch, comes from one collection.
+    """
+
+    def __init__(
+        self, sizes: Sequence[int], weights: Sequence[float] | None, seed: int, run: int = 1
+    ) -> None:
         shares = np.asarray(sizes if weights is None else weights, float)
         if shares.shape != (len(sizes),) or not (np.isfinite(shares) & (shares > 0)).all():
             raise DataError(
                 f"Give one positive weight for each of {len(sizes)} sources, not {weights}."
             )
-        self.sizes, self.seed = list(sizes), seed
+        self.sizes, self.seed, self.run = list(sizes), seed, run
         self.counts = np.ceil(shares / shares.sum() * _CYCLE * len(sizes)).astype(int)
         if weights is None and sum(sizes) <= 2**20:
             self.counts = np.array(sizes)
@@ -31,9 +36,10 @@ class Mixture:
 
     def __getitem__(self, index: int) -> tuple[int, int]:
         """The collection, and the item in it."""
-        cycle, place = divmod(index, len(self.pattern))
+        cycle, place = divmod(index // self.run, len(self.pattern))
         member, turn = map(int, self.pattern[place])
-        epoch, position = divmod(cycle * int(self.counts[member]) + turn, self.sizes[member])
+        drawn = (cycle * int(self.counts[member]) + turn) * self.run + index % self.run
+        epoch, position = divmod(drawn, self.sizes[member])
         return member, int(_shuffled(self.sizes[member], self.seed, member, epoch)[position])
 
 

@@ -9,6 +9,7 @@ from phaedra_tokenizer.configuration import PRESETS, PhaedraConfig
 from phaedra_tokenizer.errors import OutOfRangeWarning, TokenizerError
 from phaedra_tokenizer.loading import bundled_names
 from phaedra_tokenizer.modeling import PhaedraTokenizer, TokenizerOutput
+from phaedra_tokenizer.provenance import Provenance
 from phaedra_tokenizer.tokens import PhaedraTokens, Stream
 
 AutoConfig.register(PhaedraConfig.model_type, PhaedraConfig)
@@ -20,6 +21,7 @@ __all__ = [
     "PhaedraConfig",
     "PhaedraTokenizer",
     "PhaedraTokens",
+    "Provenance",
     "Stream",
     "TokenizerError",
     "TokenizerOutput",

@@ -41,4 +41,5 @@ def _infer_config(tensors: dict[str, Tensor]) -> PhaedraConfig:
         multipliers=[len(tensors[f"encoder.down.{i}.block.0.conv1.bias"]) // width for i in levels],
         # Attention starts at the level of size 32, which the 8x8 network never reaches.
         resolution=32 << attended[0] if attended else 512,
+        provenance={"non_commercial": ["the Phaedra authors' weights (CC BY-NC 4.0)"]},
     )

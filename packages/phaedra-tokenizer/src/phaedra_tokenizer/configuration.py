@@ -1,5 +1,6 @@
 """The tokenizer's settings, and the named presets."""
 
+import copy
 from dataclasses import field, fields
 from typing import Any
 
@@ -9,19 +10,41 @@ from phaedra_tokenizer.errors import TokenizerError
 
 FORMAT_VERSION = 1
 BACKBONES = ("paper", "compact")
-BOTTLENECKS = ("shape-gain", "phaedra")
+BOTTLENECKS = (
+    "shape-gain",
+    "phaedra",
+    "residual",
+    "continuous",
+    "fsq",
+    "vq-vae",
+    "vq-vae-2",
+    "ibq",
+)
 
 _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
-_PAPER |= {"encoder_depth": 4, "decoder_depth": 5}
+_PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
+_VAR_SCALES = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 32]
 PRESETS: dict[str, dict[str, Any]] = {
     "compact-4x4": {},
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
-    "paper-4x4": _PAPER | {"multipliers": [2, 2, 4]},
+    "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
     "paper-16x16": _PAPER | {"patch_size": 16, "multipliers": [1, 2, 2, 4, 4], "resolution": 512},
+    "continuous": _PAPER | {"bottleneck": "continuous"},
+    "fsq": _PAPER | {"bottleneck": "fsq"},
+    "vq-vae": _PAPER | {"bottleneck": "vq-vae", "codebook_sizes": [16384]},
+    "vq-vae-2": _PAPER
+    | {"bottleneck": "vq-vae-2", "codebook_sizes": [4096, 16384], "multipliers": [2, 2, 2, 4]},
+    "ibq": _PAPER | {"bottleneck": "ibq", "codebook_sizes": [16384]},
+    "var-small": _PAPER | {"bottleneck": "fsq", "scales": _VAR_SCALES},
+    "var-large": _PAPER | {"bottleneck": "fsq", "scales": [*_VAR_SCALES, 32]},
+    # At the scalar amplitude's scale, an untrained encoder would never leave the middle digits.
+    "codebook-ablation": _PAPER | {"amplitude_levels": [4, 4, 4, 4, 4], "amplitude_scale": 10.0},
+    "residual-ablation": _PAPER | {"bottleneck": "residual"},
 }
 _ON_COMPACT_BACKBONE = {"backbone": "compact", "width": 64, "encoder_depth": 3, "decoder_depth": 4}
+_ON_COMPACT_BACKBONE |= {"multipliers": []}
 
 
 class PhaedraConfig(PreTrainedConfig):
@@ -29,8 +52,8 @@ class PhaedraConfig(PreTrainedConfig):
 
     Args:
         backbone: `paper`, the authors' network, or `compact`, which works on the token grid.
-        bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7, or `shape-gain`, where the
-            amplitude is the patch mean. `shape-gain` needs the compact backbone.
+        bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7; `shape-gain`, where the
+            amplitude is the patch mean and the backbone compact; or one of the baselines.
         patch_size: Points a side that share one token of each stream.
         width: Channels of the compact backbone, or the paper backbone's base width.
         encoder_depth, decoder_depth: Blocks in each level (paper), in each stage (shape-gain) or
@@ -39,7 +62,11 @@ class PhaedraConfig(PreTrainedConfig):
         resolution: The field size that the paper backbone is built for. It places the attention
             layers, and larger fields are cut into tiles of this size.
         stages: How many morphology digits each shape-gain stage chooses.
-        commitment: The weight beta of Eq. 9.
+        commitment: The weight beta of Eq. 9, and of a learned codebook's commitment term.
+        scales: The sides of VAR's token maps, with `bottleneck="fsq"`. The last is the full grid.
+        codebook_sizes, code_size: The codes of each learned codebook, and their channels.
+        provenance: The fields of `Provenance`, which the card shows.
+        checksum: The SHA-256 of the weights file that was last saved.
     """
 
     model_type = "phaedra_tokenizer"
@@ -59,6 +86,11 @@ class PhaedraConfig(PreTrainedConfig):
     amplitude_levels: list[int] = field(default_factory=lambda: [1024])
     amplitude_scale: float = 0.1
     commitment: float = 0.25
+    scales: list[int] = field(default_factory=list)
+    codebook_sizes: list[int] = field(default_factory=list)
+    code_size: int = 8
+    provenance: dict[str, Any] = field(default_factory=dict)
+    checksum: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -91,15 +123,26 @@ class PhaedraConfig(PreTrainedConfig):
                     f"stages {self.stages} must add up to the {len(self.morphology_levels)} "
                     "morphology digits, and amplitude_levels must have one entry."
                 )
-        if self.backbone == "paper" and 2 ** (len(self.multipliers) - 1) != self.patch_size:
+        codebooks = {"vq-vae": 1, "ibq": 1, "vq-vae-2": 2}.get(self.bottleneck, 0)
+        if len(self.codebook_sizes) != codebooks or self.scales != sorted(self.scales):
+            raise TokenizerError(
+                f"{self.bottleneck} has {codebooks} codebook_sizes, and scales must rise. Start "
+                "from a preset."
+            )
+        if self.backbone == "paper" and 2 ** (len(self.levels) - 1) != self.patch_size:
             raise TokenizerError(
                 f"Each level after the first halves the grid, so multipliers {self.multipliers} do "
                 f"not give patch_size {self.patch_size}. Change one of them."
             )
 
+    @property
+    def levels(self) -> list[int]:
+        """The multipliers of the backbone itself. The top level of VQ-VAE-2 is its bottleneck's."""
+        return self.multipliers[:-1] if self.bottleneck == "vq-vae-2" else self.multipliers
+
     def settings(self) -> dict[str, Any]:
-        """This class's own fields, without those that every transformers config has."""
-        inherited = {entry.name for entry in fields(PreTrainedConfig)}
+        """The fields that decide the network."""
+        inherited = {entry.name for entry in fields(PreTrainedConfig)} | {"provenance", "checksum"}
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in inherited}
 
     @classmethod
@@ -110,4 +153,4 @@ class PhaedraConfig(PreTrainedConfig):
         settings = PRESETS[name]
         if settings.get("backbone") == "paper" and changes.get("backbone") == "compact":
             settings = settings | _ON_COMPACT_BACKBONE
-        return cls(**(settings | changes))
+        return cls(**copy.deepcopy(settings | changes))

@@ -4,10 +4,9 @@ import copy
 import json
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,27 +14,36 @@ import torch
 import xxhash
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME, ModelOutput
 
-from phaedra_tokenizer import preparation
+from phaedra_tokenizer import hub, preparation
 from phaedra_tokenizer.authors import read_authors_checkpoint
 from phaedra_tokenizer.codec import Autoencoder, Codec
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.errors import OutOfRangeWarning, TokenizerError
 from phaedra_tokenizer.grid import OPEN, Periodic, as_periodic
-from phaedra_tokenizer.holes import fill_holes
-from phaedra_tokenizer.loading import locate
+from phaedra_tokenizer.loading import locate, weights_checksum
+from phaedra_tokenizer.passes import Pass, filled
+from phaedra_tokenizer.provenance import Provenance
 from phaedra_tokenizer.shape_gain.codec import ShapeGain
-from phaedra_tokenizer.tiling import Tile, tiles
-from phaedra_tokenizer.tokens import PhaedraTokens, Stream, checked_ids
+from phaedra_tokenizer.tokens import Grids, PhaedraTokens, Stream, checked_ids, id_type
 
 # Frozen: a change to this list would orphan every stored token.
 _FINGERPRINTED = (
     *("bottleneck", "patch_size", "morphology_levels", "morphology_scale"),
     *("amplitude_levels", "amplitude_scale"),
 )
+
+_SNIPPET = """
+import numpy as np
+from phaedra_tokenizer import PhaedraTokenizer
+
+tokenizer = PhaedraTokenizer.from_pretrained("REPO")
+x = np.linspace(0, 6, 128)
+tokens = tokenizer.encode(np.sin(x[:, None]) * np.cos(x))  # any array [..., H, W]
+field = tokenizer.decode(tokens)
+"""
 
 
 @dataclass
@@ -50,6 +58,8 @@ class PhaedraTokenizer(PreTrainedModel):
     config_class = PhaedraConfig
     config: PhaedraConfig
     main_input_name = "fields"
+    # What FSDP gathers at once.
+    _no_split_modules: Any = ("ResidualBlock", "Block")
 
     def __init__(self, config: PhaedraConfig) -> None:
         super().__init__(config)
@@ -92,7 +102,47 @@ class PhaedraTokenizer(PreTrainedModel):
                     f"{folder} has {len(keys)} {kind} tensors, such as {keys[0]}. "
                     "Use the weights and the config.json that were saved together."
                 )
+        if model.config.checksum and model.config.checksum != weights_checksum(folder):
+            raise TokenizerError(
+                f"{folder / SAFE_WEIGHTS_NAME} is damaged: its checksum is not the one in "
+                f"{CONFIG_NAME}. Fetch it again."
+            )
         return (model, report) if wants_report else model
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        """As in transformers. The config also records a checksum of the weights."""
+        self.config.checksum, folder = None, Path(save_directory)
+        super().save_pretrained(folder, *args, **kwargs)
+        if (folder / SAFE_WEIGHTS_NAME).exists() and not kwargs.get("max_shard_size"):
+            self.config.checksum = weights_checksum(folder)
+            self.config.save_pretrained(folder)
+
+    def push_to_hub(self, repo_id: str, license: str | None = None, **options: Any) -> str:  # type: ignore[override]
+        """Publishes the tokenizer with a card, and returns the commit's address.
+
+        Args:
+            license: A Hub licence id. The default is MIT, unless the base weights or the data
+                forbid commercial use.
+            options: `private`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
+        """
+        provenance, patch = self.provenance, self.config.patch_size
+        x = torch.linspace(0, 6, 128, dtype=torch.float64)
+        example = x[:, None].sin() * x.cos()
+        error = 100 * (self.decode(self.encode(example)) - example).abs().mean() / example.std()
+        summary = (
+            f"A `{self.config.bottleneck}` tokenizer of 2-D physical fields, with {patch}x{patch} "
+            f"patches and {self.bits_per_value():.3g} bits a value. On the field below, "
+            f"its nMAE is {error:.2g}%."
+        )
+        snippet = _SNIPPET.replace('"REPO"', hub.place_in_snippet(options))
+        text = hub.card(repo_id, summary, snippet, provenance, provenance.licence(license, "mit"))
+        with TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return hub.upload(Path(folder), Path(folder).iterdir(), text, repo_id, **options)
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(**self.config.provenance)
 
     @property
     def streams(self) -> dict[str, Stream]:
@@ -103,7 +153,7 @@ class PhaedraTokenizer(PreTrainedModel):
     def fingerprint(self) -> str:
         """Names this vocabulary: a hash of the tensors and the quantisers' settings."""
         settings = [getattr(self.config, name) for name in _FINGERPRINTED]
-        digest = xxhash.xxh3_128(json.dumps(settings).encode())
+        digest = xxhash.xxh3_128(json.dumps(settings + self.config.scales).encode())
         for module, name in self._weights:
             digest.update(
                 np.ascontiguousarray(getattr(module, name).float().numpy(force=True)).data
@@ -116,46 +166,62 @@ class PhaedraTokenizer(PreTrainedModel):
             size[1] / self.config.patch_size
         )
 
+    def stream_grids(self, size: tuple[int, int]) -> Grids:
+        """Each stream's own (h, w). Those of VQ-VAE-2 and VAR are coarser than the token grid."""
+        return self.codec.grids(self.token_grid(size))
+
+    def bits_per_value(self, size: tuple[int, int] = (128, 128)) -> float:
+        """At a fixed rate. A continuous latent counts as 32 bits."""
+        bits = (
+            math.prod(grid) * math.log2(self.codec.sizes[name] or 2**32)
+            for name, grid in self.stream_grids(size).items()
+        )
+        return sum(bits) / math.prod(size)
+
     def forward(self, fields: Tensor, return_loss: bool = True) -> TokenizerOutput:
         """The training loss on standardised fields [B, H, W], where NaN marks a hole.
 
         `return_loss` tells Trainer that there is a loss without labels.
         """
         height, width = fields.shape[1:]
-        filled, valid = self._filled(fields, OPEN)
-        loss, reconstruction = self.codec(filled.to(self.dtype), valid)
+        whole, valid = filled(fields, self.config.patch_size, OPEN)
+        loss, reconstruction = self.codec(whole.to(self.dtype), valid)
         return TokenizerOutput(loss=loss, reconstruction=reconstruction[:, :height, :width])
 
     @torch.no_grad()
     def encode(
-        self, fields: Any, mean: Any = None, std: Any = None, periodic: bool | Periodic = False
+        self,
+        fields: Any,
+        mean: Any = None,
+        std: Any = None,
+        periodic: bool | Periodic = False,
+        warn: bool = True,
     ) -> PhaedraTokens:
         """Tokens of an array or tensor [..., H, W] in physical units, with NaN at any holes.
 
         `mean` and `std` broadcast against `fields`. Without them each 2-D field is standardised
-        by itself, which suits compression but not sequences.
+        by itself, which suits compression but not sequences. The tokens count the patches that
+        were `clipped`, and `warn` makes that a warning too.
         """
         fields, periodic = preparation.as_fields(fields), as_periodic(periodic)
         leading, size = fields.shape[:-2], (fields.shape[-2], fields.shape[-1])
         mean, std = self._statistics(fields, mean, std)
         means, stds = preparation.broadcast_statistics(mean, std, tuple(fields.shape))
-        codec, patch, beyond = self._float32_codec(), self.config.patch_size, 0
-        shape = (*leading, *self.token_grid(size))
-        streams = {name: fields.new_empty(shape, dtype=torch.long) for name in codec.sizes}
-        # One field at a time: the arithmetic, and so the ids, cannot depend on the batch.
-        with _full_precision(self.device):
-            for tile in self._tiles(size, periodic):
-                for index in np.ndindex(*leading):
-                    parts = (tile.window(x[index], patch) for x in (fields, means, stds))
-                    window = preparation.standardise(*parts).to(self.device)
-                    filled, valid = self._filled(window[None], tile.periodic)
-                    for name, ids in codec.encode(filled, valid, tile.periodic).items():
-                        core = tile.core(streams[name][index], 1)
-                        core.copy_(tile.trim(ids[0], core, 1))
-                    levels = tile.trim(F.avg_pool2d(filled, patch)[0], core, 1)
-                    beyond += int((levels.abs() > codec.amplitude_limit).sum())
-        if beyond:
-            warnings.warn(OutOfRangeWarning(beyond, codec.amplitude_limit), stacklevel=3)
+        run = self._pass(size, periodic)
+        streams = {
+            name: fields.new_empty((*leading, *grid), dtype=id_type(run.codec.sizes[name]))
+            for name, grid in self.stream_grids(size).items()
+        }
+
+        def encode_field(index: tuple[int, ...]) -> int:
+            ids, beyond = run.encode(fields[index], means[index], stds[index])
+            for name, stream in streams.items():
+                stream[index] = ids[name]
+            return beyond
+
+        clipped = sum(run.each_field(encode_field, np.ndindex(*leading)))
+        if clipped and warn:
+            warnings.warn(OutOfRangeWarning(clipped, run.codec.amplitude_limit), stacklevel=3)
         holes = preparation.find_holes(fields)
         return PhaedraTokens(
             streams,
@@ -166,6 +232,7 @@ class PhaedraTokenizer(PreTrainedModel):
             missing=holes if holes.any() else None,
             dtype=torch.float64 if fields.dtype == torch.float64 else torch.float32,
             fingerprint=self.fingerprint,
+            clipped=clipped,
         )
 
     @torch.no_grad()
@@ -176,26 +243,26 @@ class PhaedraTokenizer(PreTrainedModel):
                 f"These tokens were made by another tokenizer ({tokens.fingerprint}, not "
                 f"{self.fingerprint}). Decode with that one, or encode the fields again."
             )
-        codec, patch = self._float32_codec(), self.config.patch_size
-        streams = checked_ids(tokens, codec.sizes)
-        first = next(iter(streams.values()))
-        *leading, h, w = first.shape
+        streams, patch = checked_ids(tokens, self.codec.sizes), self.config.patch_size
+        finest = list(streams.values())[-1]
+        *leading, h, w = finest.shape
         size = tokens.size or (h * patch, w * patch)
-        if self.token_grid(size) != (h, w):
-            raise TokenizerError(f"{h}x{w} tokens do not cover fields of {size}. Correct the size.")
-        fields = first.new_empty((*leading, *size), dtype=tokens.dtype)
+        expected = {name: (*leading, *grid) for name, grid in self.stream_grids(size).items()}
+        if (shapes := {name: tuple(ids.shape) for name, ids in streams.items()}) != expected:
+            raise TokenizerError(
+                f"Tokens of the shapes {shapes} do not cover fields of {size}, which have "
+                f"{expected}. Correct the streams or the size."
+            )
+        fields = finest.new_empty((*leading, *size), dtype=tokens.dtype)
         mean, std = tokens.mean.to(fields.device), tokens.std.to(fields.device)
         means, stds = preparation.broadcast_statistics(mean, std, tuple(fields.shape))
-        with _full_precision(self.device):
-            for tile in self._tiles(size, tokens.periodic):
-                for index in np.ndindex(*leading):
-                    ids = {
-                        n: tile.window(x[index], 1)[None].to(self.device)
-                        for n, x in streams.items()
-                    }
-                    core, mean, std = (tile.core(x[index], patch) for x in (fields, means, stds))
-                    window = codec.decode(ids, tile.periodic)[0].to(fields.device)
-                    core.copy_(tile.trim(window, core, patch) * std + mean)
+        run = self._pass(size, tokens.periodic)
+
+        def decode_field(index: tuple[int, ...]) -> None:
+            ids = {name: stream[index] for name, stream in streams.items()}
+            run.decode(ids, means[index], stds[index], out=fields[index])
+
+        run.each_field(decode_field, np.ndindex(*leading))
         if tokens.missing is not None:
             fields.masked_fill_(tokens.missing.to(fields.device), torch.nan)
         return fields
@@ -209,33 +276,10 @@ class PhaedraTokenizer(PreTrainedModel):
         mean, std = (preparation.as_tensor(x).to(fields.device, torch.float64) for x in (mean, std))
         return mean, std
 
-    def _filled(self, fields: Tensor, periodic: Periodic) -> tuple[Tensor, Tensor]:
-        """[B, H, W] grown to whole patches and with its holes filled, and where it is real."""
-        patch = self.config.patch_size
-        fields = F.pad(
-            fields, (0, -fields.shape[2] % patch, 0, -fields.shape[1] % patch), value=torch.nan
-        )
-        valid = ~fields.isnan()
-        return (fields if valid.all() else fill_holes(fields, patch, periodic)), valid
-
-    def _tiles(self, size: tuple[int, int], periodic: Periodic) -> list[Tile]:
-        # Tokens can only wrap around an axis that holds a whole number of patches.
-        rows, columns = (n % self.config.patch_size == 0 for n in size)
-        wraps = (periodic[0] and rows, periodic[1] and columns)
-        return list(tiles(self.token_grid(size), wraps, self.codec.tile, self.codec.halo))
-
-    def _float32_codec(self) -> Codec:
-        return self.codec if self.dtype == torch.float32 else copy.deepcopy(self.codec).float()
-
-
-@contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
-    """No autocast, and on CUDA none of the TF32 that convolutions use by default."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.autocast(device.type, enabled=False))
-        if device.type == "cuda":
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        yield
+    def _pass(self, size: tuple[int, int], periodic: Periodic) -> Pass:
+        codec = self.codec if self.dtype == torch.float32 else copy.deepcopy(self.codec).float()
+        small = self.config.backbone == "compact"
+        return Pass(codec, self.config.patch_size, size, periodic, self.device, small)
 
 
 def _keep_freed_memory() -> None:

@@ -13,18 +13,22 @@ from phaedra_tokenizer.fsq import to_digits
 from phaedra_tokenizer.grid import Periodic, as_periodic
 from phaedra_tokenizer.preparation import as_tensor
 
+Grids = dict[str, tuple[int, int]]
+
 
 @dataclass(frozen=True, eq=False)
 class Stream:
     """One kind of token, as data: a model can use these tables without the quantiser's formula.
 
     `digits` [size, d] gives each id's digits, and `values` [size, d] what each digit stands for.
+    A learned codebook is not `ordered`: its one digit is a label, and its values are the codes.
     """
 
     name: str
     levels: tuple[int, ...]
     digits: Tensor
     values: Tensor
+    ordered: bool = True
 
     @classmethod
     def from_levels(
@@ -49,6 +53,7 @@ class PhaedraTokens:
         missing: True at the holes, which decode to NaN.
         dtype: The decoded fields' type.
         fingerprint: That of the tokenizer that made the ids. Any other refuses to decode them.
+        clipped: How many patches lay beyond the amplitude's range.
     """
 
     def __init__(
@@ -64,6 +69,7 @@ class PhaedraTokens:
         missing: Any = None,
         dtype: torch.dtype = torch.float32,
         fingerprint: str | None = None,
+        clipped: int = 0,
     ) -> None:
         named = {"amplitude": amplitude, "morphology": morphology} | dict(streams or {})
         self.streams = {name: as_tensor(ids) for name, ids in named.items() if ids is not None}
@@ -71,6 +77,7 @@ class PhaedraTokens:
         self.periodic = as_periodic(periodic)
         self.missing = None if missing is None else as_tensor(missing).bool()
         self.size, self.dtype, self.fingerprint = size, dtype, fingerprint
+        self.clipped = clipped
 
     @property
     def morphology(self) -> Tensor:
@@ -93,15 +100,21 @@ class PhaedraTokens:
         return f"PhaedraTokens({shapes}, periodic={self.periodic})"
 
 
-def checked_ids(tokens: PhaedraTokens, sizes: Mapping[str, int]) -> dict[str, Tensor]:
+def id_type(size: int | None) -> torch.dtype:
+    return torch.long if size else torch.float32
+
+
+def checked_ids(tokens: PhaedraTokens, sizes: Mapping[str, int | None]) -> dict[str, Tensor]:
     """The streams as int64, after refusing anything that this vocabulary cannot have produced."""
     if set(tokens.streams) != set(sizes):
         raise TokenizerError(f"Expected the streams {list(sizes)}, got {list(tokens.streams)}.")
-    shapes = {tuple(ids.shape) for ids in tokens.streams.values()}
-    if len(shapes) > 1 or len(min(shapes)) < 2 or 0 in min(shapes)[-2:]:
-        raise TokenizerError(f"The streams must share one shape [..., h, w], got {sorted(shapes)}.")
     checked = {}
     for name, size in sizes.items():
+        if len(shape := tokens.streams[name].shape) < 2 or 0 in shape[-2:]:
+            raise TokenizerError(f"The {name} ids have the shape {list(shape)}. Pass [..., h, w].")
+        if size is None:
+            checked[name] = tokens.streams[name].float()
+            continue
         if tokens.streams[name].is_floating_point() or tokens.streams[name].dtype == torch.bool:
             raise TokenizerError(f"The {name} ids are {tokens.streams[name].dtype}. Pass integers.")
         ids = checked[name] = tokens.streams[name].long()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,10 @@ class Shard:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`tokenizer` is the name to load it by, unless the store holds a copy."""
+    """`tokenizer` is the name to load it by, unless the store holds a copy.
+
+    `provenance` is what the card shows: licence terms, statistics and errors.
+    """
 
     tokenizer: str
     fingerprint: str
@@ -63,6 +67,7 @@ class Manifest:
     splits: Splits
     rows_per_shard: int
     checksums: Mapping[str, str] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
     @property
@@ -75,6 +80,13 @@ class Manifest:
                 for i in range(math.ceil(rows / size))
             ]
         return shards
+
+    @property
+    def dataset_configs(self) -> list[dict[str, Any]]:
+        """For a card's header: it tells `datasets` which shards form each split."""
+        used = (split for split, spans in self.splits.items() if spans)
+        files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in used]
+        return [{"config_name": "default", "data_files": files}]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -65,12 +65,16 @@ class TokenStore:
             for number in range(self._footer(shard).num_row_groups):
                 yield from (row for row in self._group(shard, number) if not row.symmetry)
 
+    def verify(self) -> None:
+        """Names the first shard that is missing or damaged. Reading checks each one too."""
+        for shard in self._shards.values():
+            self._footer(shard)
+
     def to_datasets(self, **options: Any) -> "datasets.DatasetDict":
         """`datasets.load_dataset` on the store, after checking every shard."""
         import datasets
 
-        for shard in self._shards.values():
-            self._footer(shard)
+        self.verify()
         return datasets.load_dataset(str(self.path), **options)
 
     def _footer(self, shard: Shard) -> pq.FileMetaData:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -55,7 +55,7 @@ class StoreWriter:
         return self._receipt(shard).exists() and (self.folder / shard.file).exists()
 
     def write(self, shard: Shard, rows: Iterable[Row], notes: dict[str, Any]) -> None:
-        """`notes` is saved after the last row, and `finish` gives it back."""
+        """`notes` is saved after the last row, and `notes()` gives it back."""
         file, remaining = self.folder / shard.file, iter(rows)
         per_group = math.ceil(ROW_GROUP_POINTS / self.description.frame_points)
         schema = self._schema()
@@ -104,24 +104,22 @@ class StoreWriter:
             columns[name] = pa.FixedSizeListArray.from_arrays(ids, kind.list_size)
         return pa.Table.from_pydict(columns, schema)
 
-    def finish(self) -> list[dict[str, Any]]:
-        """Writes everything but the shards, and returns each shard's notes."""
-        shards = self.manifest.shards
-        receipts = [json.loads(self._receipt(shard).read_text()) for shard in shards]
-        checksums = {shard.file: r["checksum"] for shard, r in zip(shards, receipts, strict=True)}
+    def _receipts(self) -> dict[Shard, dict[str, Any]]:
+        return {s: json.loads(self._receipt(s).read_text()) for s in self.manifest.shards}
+
+    def notes(self) -> list[dict[str, Any]]:
+        return [receipt["notes"] for receipt in self._receipts().values()]
+
+    def finish(self, provenance: Mapping[str, Any]) -> None:
+        """Writes everything but the shards."""
+        checksums = {shard.file: own["checksum"] for shard, own in self._receipts().items()}
         self.description.save(self.folder)
-        files = [
-            {"split": s, "path": f"data/{s}-*.parquet"}
-            for s, spans in self.manifest.splits.items()
-            if spans
-        ]
-        header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": files}]})
+        header = yaml.safe_dump({"configs": self.manifest.dataset_configs})
         text = (
             "Phaedra tokens. Open them with `phaedra_data.TokenStore` or `datasets.load_dataset`.\n"
         )
         (self.folder / "README.md").write_text(f"---\n{header}---\n\n{text}")
         (self.folder / MANIFEST_FILE).write_text(
-            replace(self.manifest, checksums=checksums).to_json()
+            replace(self.manifest, checksums=checksums, provenance=provenance).to_json()
         )
         shutil.rmtree(self.folder / _RECEIPTS)
-        return [receipt["notes"] for receipt in receipts]

@@ -55,6 +55,17 @@ class Blocks(nn.ModuleList):
         return x
 
 
+class Stack(nn.Module):
+    """Two blocks on [B, C, h, w], for a bottleneck with a level of its own."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.blocks = Blocks(width, 2)
+
+    def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
+        return self.blocks(x.permute(0, 2, 3, 1), periodic).permute(0, 3, 1, 2)
+
+
 class Encoder(nn.Module):
     def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
         super().__init__()

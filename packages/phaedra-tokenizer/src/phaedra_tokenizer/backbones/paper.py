@@ -91,14 +91,18 @@ class Middle(nn.Module):
         return self.block_2(self.attn_1(self.block_1(x, periodic)), periodic)
 
 
+# For a bottleneck with a level of its own.
+Stack = Middle
+
+
 class Encoder(nn.Module):
     def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
         super().__init__()
-        widths = [config.width * m for m in (1, *config.multipliers)]
+        widths = [config.width * m for m in (1, *config.levels)]
         self.conv_in, self.down = GridConv(1, widths[0], 3), nn.ModuleList()
-        for i in range(len(config.multipliers)):
+        for i in range(len(config.levels)):
             level = Level(widths[i], widths[i + 1], config.encoder_depth, config.resolution >> i)
-            if i < len(config.multipliers) - 1:
+            if i < len(config.levels) - 1:
                 level.downsample = Downsample(widths[i + 1])
             self.down.append(level)
         self.mid, self.norm_out = Middle(widths[-1]), _norm(widths[-1])
@@ -113,10 +117,10 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
         super().__init__()
-        widths = [config.width * m for m in (*config.multipliers, config.multipliers[-1])]
+        widths = [config.width * m for m in (*config.levels, config.levels[-1])]
         self.conv_in, self.mid = GridConv(latent_channels, widths[-1], 3), Middle(widths[-1])
         self.up = nn.ModuleList()
-        for i in range(len(config.multipliers)):
+        for i in range(len(config.levels)):
             level = Level(widths[i + 1], widths[i], config.decoder_depth, config.resolution >> i)
             if i > 0:
                 level.upsample = Upsample(widths[i])

@@ -29,7 +29,9 @@ class ShapeGain(Codec):
         self.patch, self.levels = config.patch_size, tuple(config.morphology_levels)
         self.amplitude = ScalarQuantizer(config.amplitude_levels, config.amplitude_scale)
         self.sizes = {"amplitude": config.amplitude_levels[0], "morphology": math.prod(self.levels)}
-        self.amplitude_limit = math.atanh(1 - 2 / self.sizes["amplitude"]) / config.amplitude_scale
+        self.amplitude_limit = (
+            math.atanh(1 - 2 / config.amplitude_levels[0]) / config.amplitude_scale
+        )
         self.groups = [slice(*ends) for ends in pairwise(accumulate(config.stages, initial=0))]
         self.outline = Outline(self.patch)
         self.stem, self.blocks = nn.Linear(FEATURES, config.width), Blocks(config.width, 1)
@@ -63,9 +65,9 @@ class ShapeGain(Codec):
         morphology = to_ids(torch.cat(digits, -1), self.levels)
         return {"amplitude": amplitude[..., 0].long(), "morphology": morphology}
 
-    def decode(self, ids: dict[str, Tensor], periodic: Periodic) -> Tensor:
-        sketch, progress = self._begin(ids["amplitude"][..., None], periodic)
-        digits = to_digits(ids["morphology"], self.levels)
+    def decode(self, sites: dict[str, Tensor], periodic: Periodic) -> Tensor:
+        sketch, progress = self._begin(sites["amplitude"][..., None], periodic)
+        digits = to_digits(sites["morphology"], self.levels)
         for stage, group in zip(self.stages, self.groups, strict=True):
             progress = stage(progress, digits[..., group], periodic)
         return unfold(sketch.base + sketch.gain * progress.detail, self.patch)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.optim.adam import adam
 
 MOMENTUM = 0.95
@@ -14,18 +15,19 @@ WEIGHT_DECAY = 0.02
 class MuonAdam(torch.optim.Optimizer):
     """Works in float32: `torch.optim.Muon` uses bfloat16, which most CPUs only emulate.
 
-    The hidden matrices are those of the linear layers inside modules named `...blocks`.
+    The hidden matrices are those of the linear layers inside modules named `...blocks`, or
+    `layers` in a stock language model.
     """
 
     def __init__(self, model: nn.Module, matrix_rate: float, rate: float) -> None:
         hidden = {
             module.weight: None
             for name, module in model.named_modules()
-            if isinstance(module, nn.Linear) and "blocks" in name
+            if isinstance(module, nn.Linear) and ("blocks" in name or "layers" in name)
         }
         rest = [p for p in model.parameters() if p not in hidden]
         groups = [{"params": rest, "lr": rate}, {"params": list(hidden), "lr": matrix_rate}]
-        super().__init__(groups, {})
+        super().__init__(groups, {"lr": rate})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -60,8 +62,12 @@ class MuonAdam(torch.optim.Optimizer):
             momentum = self.state[p]["momentum"].lerp_(p.grad, 1 - MOMENTUM)
             by_shape[p.shape].append((p, p.grad.lerp(momentum, MOMENTUM)))
         for (rows, columns), pairs in by_shape.items():
-            directions = _orthogonalised(torch.stack([update for _, update in pairs]))
-            for (p, _), direction in zip(pairs, directions, strict=True):
+            # Under FSDP each process holds some rows, and the iteration needs all of them.
+            whole = [x.full_tensor() if isinstance(x, DTensor) else x for _, x in pairs]
+            for (p, _), direction in zip(pairs, _orthogonalised(torch.stack(whole)), strict=True):
+                if isinstance(p, DTensor):
+                    place = p.device_mesh, p.placements
+                    direction = distribute_tensor(direction, *place, src_data_rank=None)
                 p.mul_(1 - WEIGHT_DECAY * rate)
                 p.sub_(direction, alpha=rate * max(1, rows / columns) ** 0.5)
 

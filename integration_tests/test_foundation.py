@@ -1,0 +1,120 @@
+"""One surrogate for several sources, the bundled one, ensembles, and stock language models."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from transformers import AutoModelForCausalLM, LlamaForCausalLM
+
+from phaedra_data import DataError, DataWarning, open_source
+from phaedra_data.simulate import simulate
+from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
+
+
+@pytest.fixture(scope="module")
+def flows():
+    return Forecaster.from_pretrained("compact-flows")
+
+
+@pytest.fixture(scope="module")
+def vortices(tmp_path_factory):
+    file = tmp_path_factory.mktemp("flows") / "ns.nc"
+    simulate("ns-gauss", file, seed=9, frames=3)
+    return xr.load_dataset(file)
+
+
+def test_the_bundled_model_recognises_a_family_by_its_fields(flows, vortices):
+    curves = evaluate_forecasts(flows, open_source(vortices)).curves()
+    assert curves["forecast"][1] < 3 < 20 < curves["persistence"][1]
+    edges = vortices.drop_attrs().assign_coords(x=np.arange(128) / 128)[["v", "u"]]
+    np.testing.assert_array_equal(flows.forecast(edges, 1).u, flows.forecast(vortices, 1).u)
+
+
+def test_an_unfamiliar_flow_brings_its_own_statistics(flows, vortices):
+    with pytest.warns(DataWarning, match="taken from its context"):
+        forecast = flows.forecast(100 + 50 * vortices, 1)
+    assert abs((forecast - 100) / 50 - vortices).u.mean() < 0.2 * vortices.u.std()
+
+
+def test_inputs_that_fit_no_source_are_refused(flows, vortices):
+    with pytest.raises(DataError, match="lacks p"):
+        flows.forecast(vortices.assign(rho=vortices.u + 5), 1)
+    with pytest.raises(UsageError, match=r"time step is 0\.1"):
+        flows.forecast(vortices.isel(time=[0, 2]), 1)
+    with pytest.raises(DataError, match="grids disagree"):
+        flows.forecast(vortices.assign_coords(x=2 * vortices.x), 1)
+
+
+def test_fine_tuning_on_new_variables_and_another_grid(phaedra, drifting):
+    drifting(12).rename(u="ink").to_netcdf("in.nc")
+    phaedra("encode in.nc --out store")
+    phaedra("train-ar store --from compact-flows --out model --steps 80 --batch-size 8")
+    tuned = Forecaster.from_pretrained("model")
+    curves = evaluate_forecasts(tuned, open_source(drifting(2, seed=1).rename(u="ink"))).curves()
+    assert curves["forecast"][0] < curves["persistence"][0] / 2
+    assert (
+        tuned.model.config.variable_names[-1] == "ink" and tuned.provenance.base == "compact-flows"
+    )
+
+
+def test_sources_differ_in_time_step_statistics_and_variables(phaedra, drifting):
+    def kinds(count, seed):
+        slow, back = (drifting(count, seed=seed, speed=speed)[["u"]] for speed in (1, -1))
+        return {
+            "slow": slow,
+            "back": back.assign_coords(time=2 * back.time),
+            "large": 100 + 10 * back,
+            "other": drifting(count, seed=seed).isel(y=slice(12)),
+        }
+
+    for name, runs in kinds(12, 0).items():
+        runs.to_netcdf(f"{name}.nc")
+        phaedra(f"encode {name}.nc --out {name} --periodic x")
+    phaedra("train-ar slow back large other --out model --steps 320 --batch-size 8")
+    forecaster = Forecaster.from_pretrained("model")
+    for name, runs in kinds(2, 1).items():
+        curves = evaluate_forecasts(forecaster, open_source(runs), 1).curves()
+        assert curves["forecast"][0] < 0.6 * curves["persistence"][0], name
+
+
+def test_an_ensemble_is_seeded_and_scored(phaedra, refused, trained):
+    paths = {"DATA": trained / "test.nc", "MODEL": trained / "model"}
+    for name, flags in {"a": "4 --seed 1", "b": "2 --seed 1", "c": "2 --seed 2"}.items():
+        phaedra(f"forecast DATA --model MODEL --steps 2 --out {name}.nc --members {flags}", **paths)
+    four, two, other = (xr.load_dataset(f"{name}.nc") for name in "abc")
+    assert four.u.dims == ("sample", "member", "time", "x", "y")
+    assert four.isel(member=[0, 1]).equals(two) and not two.equals(other)
+    assert (four.u.std("member").mean(["x", "y"]) > 0).all()
+
+    phaedra("evaluate DATA --model MODEL --steps 2 --members 4 --seed 1 --json s.json", **paths)
+    scores = json.loads(Path("s.json").read_text())["variables"]["u"]
+    error, others = four.u - xr.load_dataset(paths["DATA"]).u, ("sample", "x", "y")
+    apart = abs(four.u - four.u.rename(member="other")).sum(["member", "other"]) / (2 * 4 * 3)
+    np.testing.assert_allclose(scores["crps"], (abs(error).mean("member") - apart).mean(others))
+    ratio = (
+        1.25 * four.u.var("member", ddof=1).mean(others) / (error.mean("member") ** 2).mean(others)
+    )
+    np.testing.assert_allclose(scores["spread_to_error"], ratio**0.5)
+    assert "--members" in refused(
+        "forecast DATA --model MODEL --steps 1 --out d.nc --seed 1", **paths
+    )
+
+
+def test_an_input_that_has_members_keeps_them(trained, drifting):
+    given = drifting(2).rename(sample="member")
+    forecast = Forecaster.from_pretrained(trained / "model").forecast(given, 1, members=3)
+    assert forecast.u.dims[:2] == ("member", "ensemble_member") and forecast.u.shape[:2] == (2, 3)
+
+
+def test_llama_trains_and_forecasts_through_the_same_commands(phaedra, drifting):
+    runs = drifting(1, frames=3)[["u"]].isel(x=slice(8), y=slice(8))
+    runs.to_netcdf("in.nc")
+    phaedra("encode in.nc --out store")
+    phaedra("train-ar store --preset llama --out model --steps 100 --learning-rate 0.01")
+    assert isinstance(AutoModelForCausalLM.from_pretrained("model"), LlamaForCausalLM)
+    phaedra("evaluate in.nc --model model --members 2 --json s.json")
+    # It has seen nothing else, so it gives back the very tokens.
+    curves = json.loads(Path("s.json").read_text())["relative_l1"]
+    assert curves["forecast"] == pytest.approx(curves["tokenizer"])

@@ -1,0 +1,109 @@
+"""Each kind of input, on a problem that cannot be solved without it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from phaedra_data import DataWarning, open_source
+from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
+
+TRAIN = "train-ar store --out model --steps 150 --batch-size 8"
+
+
+def share_of_persistence(unseen, **options):
+    """After one step. Where the change is unforeseeable, no forecast gets much below 1."""
+    scores = evaluate_forecasts(
+        Forecaster.from_pretrained("model"), open_source(unseen, **options), 1
+    )
+    return scores.curves()["forecast"][0] / scores.curves()["persistence"][0]
+
+
+def test_a_parameter_decides_what_the_first_frame_cannot(phaedra, drifting):
+    speeds = np.resize([-1.0, 1.0], 24)
+    drifting(24, speed=speeds).assign(speed=("sample", speeds)).to_netcdf("in.nc")
+    phaedra("encode in.nc --out store --variables u --parameters speed")
+    phaedra(TRAIN)
+    unseen = drifting(2, seed=1, speed=speeds[:2]).assign(speed=("sample", speeds[:2]))
+    assert share_of_persistence(unseen, parameters="speed") < 0.5
+    with pytest.warns(DataWarning, match="outside the training range"):
+        Forecaster.from_pretrained("model").forecast(unseen.assign(speed=3.0), 1)
+
+
+def test_a_second_context_frame_shows_the_direction(phaedra, drifting):
+    speeds = np.resize([-1.0, 1.0], 24)
+    drifting(24, speed=speeds).to_netcdf("in.nc")
+    phaedra("encode in.nc --out store --variables u")
+    phaedra(f"{TRAIN} --context 2")
+    unseen = drifting(2, seed=1, speed=speeds[:2])
+    assert share_of_persistence(unseen) < 0.5
+    with pytest.raises(UsageError, match="needs 2"):
+        Forecaster.from_pretrained("model").forecast(unseen.isel(time=[0]), 1)
+
+
+@pytest.mark.parametrize("kind", ["static", "forcing"])
+def test_a_given_field_drives_the_change_between_walls(phaedra, drifting, kind):
+    def driven(count, seed):
+        runs = drifting(count, seed=seed)
+        signs = xr.DataArray(
+            np.random.default_rng(seed).choice([-1, 1], (count, 4)),
+            runs.u[..., 0, 0].reset_coords(drop=True).coords,
+            ("sample", "time"),
+        )
+        source = runs.rho.isel(time=0, drop=True) - 3
+        source = source * signs if kind == "forcing" else source
+        u = runs.u.isel(time=0, drop=True) + 0.3 * source.broadcast_like(runs.u).cumsum("time")
+        return xr.Dataset({"u": u, "source": source}).transpose(*runs.u.dims)
+
+    driven(24, 0).to_netcdf("in.nc")
+    phaedra("encode in.nc --out store --periodic none")
+    phaedra(TRAIN + " --given source" * (kind == "forcing"))
+    assert share_of_persistence(driven(2, 1)) < 0.5
+
+
+def test_the_time_of_day_and_weather_scores(phaedra, refused):
+    def days(first, count):
+        times = np.datetime64(first, "ns") + np.arange(4 * count) * np.timedelta64(6, "h")
+        axes = {"time": times, "lat": np.linspace(82.5, -82.5, 12), "lon": np.arange(16) * 22.5}
+        # Warm at 06:00 and 12:00: the field alone cannot tell whether it is about to change.
+        warm = np.resize([0.0, 5, 5, 0], len(times))[:, None, None]
+        t = 280 + warm + np.cos(np.radians(axes["lat"]))[:, None] + 0 * axes["lon"]
+        return xr.Dataset({"t": (tuple(axes), t)}, axes)
+
+    days("2020-01-01", 10).to_netcdf("in.nc")
+    days("2020-01-05", 2).to_netcdf("new.nc")
+    phaedra("encode in.nc --out store")
+    phaedra(f"{TRAIN} --given Time-of-day,season")
+    printed = phaedra(
+        "evaluate new.nc --model model --steps 1 --every 1 --json s.json --report r.html"
+    )
+    rmse = json.loads(Path("s.json").read_text())["variables"]["t"]["rmse"]
+    assert rmse["persistence"] == pytest.approx([5 * (4 / 7) ** 0.5])
+    assert rmse["climatology"] == pytest.approx([2.5]) and rmse["forecast"][0] < 1
+    assert "climatology" in printed.out and "Area-weighted" in Path("r.html").read_text()
+
+    poles = days("2020-01-05", 2).where(lambda d: abs(d.lat) < 80, lambda d: d + 10)
+    poles.to_netcdf("poles.nc")
+    phaedra("evaluate new.nc --model model --steps 1 --climatology poles.nc --json p.json")
+    caps = 1 - np.sin(np.radians(75))
+    expected = (caps * 7.5**2 + (1 - caps) * 2.5**2) ** 0.5
+    rmse = json.loads(Path("p.json").read_text())["variables"]["t"]["rmse"]
+    assert rmse["climatology"] == pytest.approx([expected])
+
+    days("2020-01-05", 1).assign_coords(time=np.arange(4) * 21600.0).to_netcdf("undated.nc")
+    assert "need dates" in refused("forecast undated.nc --model model --steps 1 --out f.nc")
+
+
+def test_holes_are_an_input_and_come_back(phaedra, drifting):
+    runs = drifting(3)
+    runs.u[:, :, 4:8, :6] = np.nan
+    runs.to_netcdf("in.nc")
+    phaedra("encode in.nc --out store")
+    phaedra("train-ar store --out model --steps 2")
+    forecaster = Forecaster.from_pretrained("model")
+    holes = runs.u[0, :1].isnull().values
+    [share] = forecaster.sources[0].conditions(forecaster.ranges, {}, None, holes)
+    assert share[1, :3].tolist() == [1, 0.5, 0] and share.sum() == 1.5
+    assert forecaster.forecast(runs, 3).u.isnull().equals(runs.u.isnull()[:, 1:])

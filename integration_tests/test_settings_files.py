@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from phaedra_stack.cli.parser import parse_arguments
+
+SETTINGS = """
+files: [a.nc, b.nc]
+out: 010
+Minutes: 3
+learning_rate: 1e-4
+select: {level: [500, 850]}
+non-negative: rho
+resume: Yes
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_means_what_its_flags_do(tmp_path, encoding):
+    (tmp_path / "s.yaml").write_text(SETTINGS, encoding, newline="\r\n")
+    typed = ["train-tokenizer", "--config", str(tmp_path / "s.yaml")]
+    flags = (
+        "a.nc b.nc --out 010 --minutes 3 --learning-rate 1e-4 --select level=500,850 "
+        "--non-negative rho --resume"
+    )
+    expected = vars(parse_arguments(["train-tokenizer", *flags.split()]))
+    assert vars(parse_arguments(typed)) | {"config": None} == expected
+    changed = parse_arguments([*typed, "c.nc", "--steps", "5", "--non-negative=p"])
+    assert (changed.files, changed.minutes, changed.steps, changed.non_negative) == (
+        ["c.nc"],
+        None,
+        5,
+        ["p"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("learning_rat: 0.1", "'learning_rat'. Did you mean learning-rate?"),
+        ("steps: 1\nSteps: 2", "steps is given twice"),
+        ("steps:", "without a plain value"),
+        ("resume: maybe", "true or false"),
+        ("- steps", "where keys belong"),
+        ("steps: [1", "not valid YAML"),
+        ("sources: [{files: a.nc, steps: 1}]", "unknown key 'steps'"),
+        ("sources: [{files: a.nc, weight: much}]", "Give a number"),
+        ("sources: [a.nc]\nfiles: b.nc", "Name no other files"),
+    ],
+)
+def test_a_wrong_file_is_refused(refused, text, cause):
+    Path("s.yaml").write_text(text)
+    assert cause in refused("train-tokenizer --config s.yaml --out t")
+
+
+def test_training_from_a_file_logs_to_tensorboard(phaedra, trained):
+    settings = {
+        "stores": str(trained / "tokens"),
+        "out": "m",
+        "steps": 2,
+        "report_to": "TensorBoard",
+    }
+    Path("s.yaml").write_text(json.dumps(settings))
+    phaedra("train-ar --config s.yaml")
+    [logged] = EventAccumulator(str(next(Path("m/runs").iterdir()))).Reload().Scalars("train/loss")
+    history = json.loads(Path("m/checkpoint-2/trainer_state.json").read_text())["log_history"]
+    assert logged.value == pytest.approx(history[0]["loss"])

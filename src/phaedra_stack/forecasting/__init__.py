@@ -1,0 +1,1 @@
+"""A trained surrogate, what it knows of its data, and its forecasts."""
