@@ -66,7 +66,7 @@ def test_a_given_field_drives_the_change_between_walls(phaedra, drifting, kind):
 def test_the_time_of_day_and_weather_scores(phaedra, refused):
     def days(first, count):
         times = np.datetime64(first, "ns") + np.arange(4 * count) * np.timedelta64(6, "h")
-        axes = {"time": times, "lat": np.linspace(82.5, -82.5, 12), "lon": np.arange(16) * 22.5}
+        axes = {"time": times, "lat": np.linspace(82.5, -82.5, 12), "lon": np.arange(16) / 10}
         # Warm at 06:00 and 12:00: the field alone cannot tell whether it is about to change.
         warm = np.resize([0.0, 5, 5, 0], len(times))[:, None, None]
         t = 280 + warm + np.cos(np.radians(axes["lat"]))[:, None] + 0 * axes["lon"]

@@ -27,11 +27,13 @@ from simulations import simulated, tokenized
 STEPS, SHOWN, LONG_STEPS = 14, [0, 3, 13], 200
 RATES = [0.0003, 0.001, 0.003, 0.01, 0.03]
 SEARCH_SHARE = 0.05
-MODELS = ("fno", "patch", "gpt")
+MODELS = ("fno", "patch", "fno-noise", "patch-noise", "gpt")
 LABELS = {
     "gpt": "GPT",
     "patch": "Patch network",
+    "patch-noise": "Patch network, with noise",
     "fno": "FNO",
+    "fno-noise": "FNO, with noise",
     "persistence": "Persistence",
     "tokenizer": "Tokenizer's own error",
 }
@@ -63,7 +65,8 @@ class Family:
     def train(self, model: str, rate: float, minutes: float) -> tuple[Predict, int]:
         """A function from runs to their forecasts from frame 0, and the steps of training."""
         if model != "gpt":
-            peer = Peer(Operator if model == "fno" else PatchNetwork, self.training, rate, minutes)
+            kind = Operator if model.startswith("fno") else PatchNetwork
+            peer = Peer(kind, self.training, rate, minutes, noisy=model.endswith("noise"))
             return lambda runs, steps: peer.forecast(as_array(runs)[:, 0], steps), peer.steps
         folder = self.out / f"{self.name}-gpt"
         settings = phaedra_stack.Settings(minutes=minutes, learning_rate=rate)
@@ -130,10 +133,6 @@ def measure(family: Family, model: str, minutes: float) -> dict[str, Any]:
 
     rate, tried = best_rate(lambda r: error_of(family.train(model, r, minutes * SEARCH_SHARE)[0]))
     predict, steps = family.train(model, rate, minutes)
-    # A rate that wins a short run can make a long run's rollouts unstable.
-    if not error_of(predict) < error_of(persistence):
-        tried[f"{rate:g} in full"], rate = error_of(predict), rate / 3
-        predict, steps = family.train(model, rate, minutes)
     energy = energy_ratios(predict, family.runs("long", 1, 4, LONG_STEPS + 1))
     return scores(predict, test) | {"rate": rate, "tried": tried, "steps": steps, "energy": energy}
 

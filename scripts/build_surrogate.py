@@ -11,7 +11,7 @@ from pathlib import Path
 from phaedra_stack import Settings, train_surrogate
 from simulations import simulated, tokenized
 
-SEED, STEPS = 1, 18_000
+SEED, STEPS = 1, 16_000
 TRAJECTORIES = {"ns-gauss": 100, "ce-kh": 100, "ce-crp": 100}
 TRAJECTORIES |= {"ns-sines": 40, "ce-rp": 40, "ce-gauss": 40}
 

@@ -12,9 +12,13 @@ from phaedra_ar import PhaedraARConfig
 from phaedra_ar.frame import FrameTransformer
 from phaedra_ar.layers import ZeroLinear
 from phaedra_data.mixture import Mixture
+from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
 from phaedra_stack.training.muon import MuonAdam
+from phaedra_stack.training.sequences import JITTER
 
-PATCH, BATCH, WARMUP_STEPS, DECAYING_SHARE = 4, 2, 30, 0.8
+PATCH, BATCH = 4, 2
+# Near the mean, an amplitude level is 20 / 1023 standard deviations.
+NOISE = JITTER * 20 / 1023
 
 
 class Operator(nn.Module):
@@ -57,10 +61,18 @@ class PatchNetwork(nn.Module):
 
 
 class Peer:
-    """A network trained on runs [N, T, C, H, W], with the GPT's schedule, batch and rolls."""
+    """A network trained on runs [N, T, C, H, W], with the GPT's schedule, batch and rolls.
+
+    If `noisy`, its inputs' patch means get the noise that the GPT's amplitudes do.
+    """
 
     def __init__(
-        self, kind: type[Operator | PatchNetwork], runs: np.ndarray, rate: float, minutes: float
+        self,
+        kind: type[Operator | PatchNetwork],
+        runs: np.ndarray,
+        rate: float,
+        minutes: float,
+        noisy: bool,
     ) -> None:
         torch.manual_seed(0)
         self.network, data = kind(runs.shape[2]), torch.from_numpy(runs)
@@ -76,6 +88,9 @@ class Peer:
             places = (divmod(order[self.steps * BATCH + i][1], pairs) for i in range(BATCH))
             batch = torch.stack([_rolled(data[run, t : t + 2]) for run, t in places])
             before, after = ((batch - self.mean) / self.std).unbind(1)
+            if noisy:
+                noise = NOISE * torch.randn_like(before[..., ::PATCH, ::PATCH])
+                before = before + noise.repeat_interleave(PATCH, 2).repeat_interleave(PATCH, 3)
             (self.network(before) - after).abs().mean().backward()
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             optimizer.step()

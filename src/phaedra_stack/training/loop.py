@@ -15,6 +15,7 @@ from torch.distributed.tensor import DTensor
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, default_collate
 from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainingArguments
+from transformers.trainer import TRAINING_ARGS_NAME
 
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
@@ -185,6 +186,8 @@ class _StepTrainer(Trainer):
         draft = Path(self.args.output_dir or "") / f"checkpoint-{self.state.global_step}"
         with folder.writing(draft, "Any earlier checkpoint is kept"):
             super()._save_checkpoint(model, *args, **kwargs)
+        # A pickle with this machine's paths, which resuming does not read.
+        (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)
 
     def copy_weights_to(self, model: PreTrainedModel) -> None:
         """The final weights, whole and for use: the averaged ones, where the recipe has them."""

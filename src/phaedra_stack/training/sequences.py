@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from phaedra_ar import interleave
+from phaedra_ar import PhaedraForCausalLM, interleave
 from phaedra_ar.modeling import IGNORED
 from phaedra_data import TokenStore
 from phaedra_data.clock import year_seconds
@@ -19,6 +19,8 @@ from phaedra_stack.forecasting.sources import ParameterRange, TrainedSource
 
 # The site level costs more than it teaches when it sees every site of a frame.
 LABELLED_SHARE = 0.5
+# Noise on the context's amplitudes, in levels. It teaches rollouts to damp their own errors.
+JITTER = 0.6
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,11 @@ class Sequences(Dataset[dict[str, Any]]):
     Each batch comes from one store, since stores may differ in their variables and grids.
     """
 
-    def __init__(
-        self, stores: Sequence[StoreSequences], context: int, seed: int, batch: int, stock: bool
-    ) -> None:
-        self.stores, self.seed, self.stock = stores, seed, stock
+    def __init__(self, stores: Sequence[StoreSequences], model: Any, seed: int, batch: int) -> None:
+        self.stores, self.seed, self.stock = stores, seed, not isinstance(model, PhaedraForCausalLM)
+        first = [] if self.stock else model.config.stream_levels[0]
+        self.amplitudes = first[0] if len(first) == 1 else None
+        context = model.config.context
         self.windows = [own.store.windows(context + 1) for own in stores]
         for windows in self.windows:
             if not windows:
@@ -77,6 +80,10 @@ class Sequences(Dataset[dict[str, Any]]):
         chosen = len(by_site) - 1 - rng.permutation(sites)[:labelled]
         labels, given = np.full_like(by_site, IGNORED), len(layout.givens) * len(layout.streams)
         labels[chosen, given:] = by_site[chosen, given:]
+        if self.amplitudes:
+            context = by_site[:-sites, given :: len(layout.streams)]
+            noise = rng.normal(0, JITTER, context.shape).round()
+            context[:] = np.clip(context + noise, 0, self.amplitudes - 1)
         return inputs | {"labels": torch.from_numpy(labels.ravel()), "member": member}
 
     def collate(self, samples: list[dict[str, Any]]) -> dict[str, Any]:

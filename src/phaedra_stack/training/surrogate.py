@@ -67,8 +67,7 @@ def train_surrogate(
     recipe = (
         WIDE if model.config.hidden_size >= WIDE_FROM else FINE_TUNING if base else FROM_SCRATCH
     )
-    is_stock = not isinstance(model, PhaedraForCausalLM)
-    samples = Sequences(data, context, settings.seed, recipe.global_batch(settings), is_stock)
+    samples = Sequences(data, model, settings.seed, recipe.global_batch(settings))
     checksums = [sorted(store.manifest.checksums.values()) for store in stores]
     facts = [checksums, [own.trained.layout for own in data], str(start or preset), context]
     summary = train(model, samples, out, settings, recipe, facts, samples.collate)

@@ -108,7 +108,7 @@ class StreamHead(nn.Module):
     def surprise(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
         """The cross-entropy of each token, or what `balanced` training puts in its place."""
         each = -prediction.log_probability(self.digits[ids])
-        return 0.3 * each.mean(-1) if balanced else each.sum(-1)
+        return each.mean(-1) if balanced else each.sum(-1)
 
     def log_probabilities(self, prediction: Prediction) -> Tensor:
         """[..., size]."""

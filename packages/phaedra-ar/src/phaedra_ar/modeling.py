@@ -48,6 +48,10 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         if reset := getattr(module, "reset_parameters", None):
             reset()
 
+    def get_input_embeddings(self) -> Any:
+        """There is no table of embeddings. FSDP asks, and would stop at the inherited error."""
+        return None
+
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.network.streams)

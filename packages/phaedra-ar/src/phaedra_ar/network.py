@@ -52,7 +52,7 @@ class TwoLevelNetwork(nn.Module):
         features.append(torch.ones_like(features[0][..., :1]))
         reader = self.read(_places(layout.variables, self.config.variable_names))
         frames = torch.cat(features, -1).flatten(-2) @ reader.flatten(0, 1)
-        if layout.parameters or parameters is not None:
+        if layout.parameters or (parameters is not None and parameters.numel()):
             frames = frames + self._conditions(parameters, layout, len(context))[:, None]
         return self.frame(frames, layout.periodic).flatten(1, 2)
 

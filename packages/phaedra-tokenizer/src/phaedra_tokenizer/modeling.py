@@ -76,6 +76,10 @@ class PhaedraTokenizer(PreTrainedModel):
         if reset := getattr(module, "reset_parameters", None):
             reset()
 
+    def get_input_embeddings(self) -> Any:
+        """There is no table of embeddings. FSDP asks, and would stop at the inherited error."""
+        return None
+
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         """Loads a bundled name, a folder or a Hub id, in this package's layout or the authors'."""
