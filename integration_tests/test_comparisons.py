@@ -86,6 +86,8 @@ def test_the_papers_recipe_saves_the_averages_and_runs_in_bfloat16(phaedra, drif
     saved, last = (load_file(f"{f}/model.safetensors")[name] for f in ("t", "t/checkpoint-3"))
     states = torch.load("t/checkpoint-3/optimizer.pt")["state"]
     assert torch.equal(saved, states[0]["average"]) and not torch.equal(saved, last)
+    phaedra(f"train-tokenizer in.nc {flags} --out t --resume")
+    assert torch.equal(load_file("t/model.safetensors")[name], saved)
     history = json.loads(Path("t/checkpoint-3/trainer_state.json").read_text())["log_history"]
     assert history[0]["learning_rate"] == pytest.approx(0.1 / 250)
 

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
+from phaedra_ar import interleave
 from phaedra_data import DataError, DataWarning, open_source
 from phaedra_data.simulate import simulate
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
@@ -30,6 +32,20 @@ def test_the_bundled_model_recognises_a_family_by_its_fields(flows, vortices):
     assert curves["forecast"][1] < 3 < 20 < curves["persistence"][1]
     edges = vortices.drop_attrs().assign_coords(x=np.arange(128) / 128)[["v", "u"]]
     np.testing.assert_array_equal(flows.forecast(edges, 1).u, flows.forecast(vortices, 1).u)
+
+
+def test_the_bundled_network_is_a_language_model(flows, vortices):
+    moments = np.array([flows.description.statistics[name] for name in "uv"]).T[..., None, None]
+    fields = vortices[["u", "v"]].to_dataarray().transpose("sample", "time", ...).values
+    ids = interleave(flows.tokenizer.encode(fields[:, :2], *moments, periodic=True))
+    first = flows.model.config.layout.frame_length
+    with torch.no_grad():
+        assert (
+            flows.model(ids[:, : first + 400], ids[:, : first + 400]).loss
+            < 0.7 * np.log(8640 * 1024) / 2
+        )
+    guess = flows.model.generate(ids[:, :first], max_new_tokens=8)
+    assert (guess - ids[:, : first + 8])[:, first::2].abs().max() <= 3
 
 
 def test_an_unfamiliar_flow_brings_its_own_statistics(flows, vortices):

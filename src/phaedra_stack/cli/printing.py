@@ -52,7 +52,8 @@ def reconstruction_scores(errors: Averages, title: str | None = None) -> None:
 
 
 def forecast_scores(scores: "ForecastScores") -> None:
-    _by_step("Relative L1, %", scores.curves() | (scores.ensemble() if scores.members else {}))
+    spread = scores.ensemble() if scores.members else {}
+    _by_step("Relative L1, %", scores.curves() | spread)
     for name in scores.channels if scores.on_sphere else ():
         _by_step(f"Area-weighted RMSE of {name}", scores.rmse(name))
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from phaedra_stack.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer
 
 PICTURED_CHANNELS = 6
-Restore = Callable[[int, int, Channel, np.ndarray], tuple[Ids, np.ndarray]]
+Restore = Callable[[tuple[int, int], Channel, np.ndarray], tuple[Ids, np.ndarray]]
 
 
 @dataclass
@@ -77,7 +78,7 @@ def evaluate_tokenizer(
         prefix = f"{source.description.origins[0]}:" if len(sources) > 1 else ""
         sizes = {name: stream.size for name, stream in tokenizer.streams.items()}
         scores.usage |= {prefix + n: TokenUsage(sizes) for n in source.description.channel_names}
-        _score(scores, source, lambda *job, codec=codec: codec.round_trip(*job[2:]), prefix)  # type: ignore[misc]
+        _score(scores, source, partial(_round_trip, codec), prefix)
         for channel in source.description.channels if "amplitude" in sizes else ():
             if example := scores.examples.get(prefix + channel.name):
                 zero = int(tokenizer.streams["amplitude"].values.square().sum(1).argmin())
@@ -85,6 +86,12 @@ def evaluate_tokenizer(
                 example.shapes_only = codec.decode(channel, flat, np.isnan(example.truth))
         warn_of_clipping(codec.clipped)
     return scores
+
+
+def _round_trip(
+    codec: ChannelCodec, _: tuple[int, int], channel: Channel, values: np.ndarray
+) -> tuple[Ids, np.ndarray]:
+    return codec.round_trip(channel, values)
 
 
 def evaluate_reconstruction(
@@ -107,13 +114,13 @@ def evaluate_reconstruction(
     matching = dict(zip(truth.channel_names, names, strict=True))
 
     def restore(
-        trajectory: int, frame: int, channel: Channel, values: np.ndarray
+        place: tuple[int, int], channel: Channel, values: np.ndarray
     ) -> tuple[Ids, np.ndarray]:
-        restored = orientation.apply(other.field(trajectory, frame, matching[channel.name]))
+        restored = orientation.apply(other.field(*place, matching[channel.name]))
         if (np.isnan(restored) & ~np.isnan(values)).any():
             raise UsageError(
                 f"The reconstruction of {channel.name} has holes that the input lacks, in "
-                f"trajectory {trajectory}, frame {frame}. Fill them, or give the input the same "
+                f"trajectory {place[0]}, frame {place[1]}. Fill them, or give the input the same "
                 "--mask."
             )
         return {}, restored
@@ -145,23 +152,27 @@ def with_scoring_statistics(source: Source, statistics: StatisticsLike | None) -
 def _score(
     scores: ReconstructionScores, source: Source, restore: Restore, prefix: str = ""
 ) -> None:
-    description, with_holes = source.description, {}
+    description, with_holes = source.description, set()
     # A first frame is often too plain to show anything.
     pictured, x_first = (0, description.lengths[0] // 2), description.grid.axes[0].direction == "x"
+    place: tuple[int, int]
     for place in progress("Scoring", sum(description.lengths), source.frames(), unit="frame"):
         for channel in description.channels:
             name, values = prefix + channel.name, source.field(*place, channel.name)
-            ids, restored = restore(*place, channel, values)
+            ids, restored = restore(place, channel, values)
             scores.add(
                 name, field_errors(values, restored, description.statistics[channel.name].std)
             )
             if name in scores.usage:
                 scores.usage[name].add(ids)
             if np.isnan(values).any():
-                with_holes[name] = None
+                with_holes.add(name)
             if place == pictured and len(scores.examples) < PICTURED_CHANNELS:
                 units = str(description.variables[channel.variable].attrs.get("units", ""))
                 scores.examples[name] = Example(values, restored, ids, x_first, units)
     if with_holes:
-        message = f"The spectral metrics leave out the fields with holes, in {listing(with_holes)}."
+        message = (
+            "The spectral metrics leave out the fields with holes, in "
+            f"{listing(sorted(with_holes))}."
+        )
         warnings.warn(message, DataWarning, stacklevel=3)

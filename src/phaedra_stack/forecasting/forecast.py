@@ -2,11 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice, tee
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -171,7 +171,7 @@ class Forecast:
         conditions = tee(self._conditions(trajectory, trained, np.stack([*holes.values()])), copies)
         rollouts = []
         for member in range(copies):
-            inputs = {
+            inputs: dict[str, Any] = {
                 "givens": givens[member],
                 "quantiles": self._draws(trained, trajectory, member),
             }
@@ -210,7 +210,7 @@ class Forecast:
         return member_quantiles(trained.noises, trained.layout, digits, int(seed))
 
     def _decoded(
-        self, codec: ChannelCodec, members: list[Ids], holes: Ids, channel: Channel
+        self, codec: ChannelCodec, members: Sequence[Ids], holes: Ids, channel: Channel
     ) -> np.ndarray:
         index = self.channels.index(channel)
         own = codec.description.channels[codec.description.channel_names.index(channel.name)]

@@ -85,7 +85,8 @@ class Forecaster:
             if weights_checksum(folder) != checksum:
                 raise OSError(f"its checksum is not the one in {FORECASTER_FILE}")
             file = folder / "config.json"
-            model, report = AutoModelForCausalLM.from_pretrained(
+            load: Any = AutoModelForCausalLM.from_pretrained
+            model, report = load(
                 folder, output_loading_info=True, ignore_mismatched_sizes=True, **_OWN_CODE
             )
         except (SafetensorError, ValueError, KeyError, TypeError, OSError) as error:

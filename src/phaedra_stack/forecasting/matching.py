@@ -51,7 +51,7 @@ def match(sources: Sequence[TrainedSource], given: Description) -> Match:
         raise refusals[0]
     first = fitting[0]
     alike = [m.sources[0] for m in fitting if replace(m, sources=first.sources) == first]
-    return replace(first, sources=[alike[0]] if alike[0].title.lower() == title else alike)
+    return replace(first, sources=[s for s in alike if s.title.lower() == title] or alike)
 
 
 def _aligned(trained: Description, given: Description) -> tuple[list[str], Orientation]:

@@ -78,6 +78,13 @@ class TrainedSource:
     def has_clock(self) -> bool:
         return any(name.startswith(CLOCK) for name in self.layout.parameters)
 
+    def constant_conditions(self, ranges: Mapping[str, ParameterRange]) -> dict[str, float]:
+        """Those that a frame without holes shares with every other of this source."""
+        scalars = source_scalars(self.description)
+        scaled = {name: ranges[name].scaled(scalars[name]) for name in scalars if name in ranges}
+        values = {name: max(-1.0, min(value, 1.0)) for name, value in scaled.items()} | {HOLES: 0.0}
+        return {name: values[name] for name in self.layout.parameters if name in values}
+
     def conditions(
         self,
         ranges: Mapping[str, ParameterRange],
@@ -91,10 +98,10 @@ class TrainedSource:
             clock: The frame's time, and the length of a year, in seconds.
             holes: Those of the frame before it, [C, H, W].
         """
-        values: dict[str, Any] = {HOLES: 0.0 if holes is None else holes.mean(0)}
+        values: dict[str, Any] = self.constant_conditions(ranges)
+        if holes is not None and HOLES in self.layout.parameters:
+            values[HOLES] = holes.mean(0)
         values |= {name: ranges[name].scaled(parameters[name]) for name in self.parameters}
-        for name, value in source_scalars(self.description).items():
-            values[name] = max(-1.0, min(ranges[name].scaled(value), 1.0)) if name in ranges else 0
         if clock:
             for name, parts in clock_fields(self.description, *clock).items():
                 values |= {f"{CLOCK}{name} {part}": field for part, field in parts.items()}

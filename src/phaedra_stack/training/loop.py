@@ -5,6 +5,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -78,7 +79,7 @@ def train(
     )
     trainer.recipe, trainer.clock = recipe, clock
     trainer.remove_callback(PrinterCallback)
-    with clock.catching_interrupts():
+    with clock.catching_interrupts(), suppress(_NothingLeft):
         trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     if clock.interrupted:
         raise KeyboardInterrupt(f"Saved a checkpoint in {out}. Continue with --resume.")
@@ -114,6 +115,10 @@ def _arguments(out: Path, settings: Settings, recipe: Recipe) -> TrainingArgumen
     # One process uses one GPU. Trainer would otherwise wrap the model in DataParallel.
     arguments._n_gpu = min(arguments.n_gpu, 1)
     return arguments
+
+
+class _NothingLeft(Exception):
+    """A finished run was resumed. Trainer would take one more step before it noticed."""
 
 
 class _StepTrainer(Trainer):
@@ -157,6 +162,8 @@ class _StepTrainer(Trainer):
         return DataLoader(dataset, batch_sampler=indices(), collate_fn=self.data_collator)
 
     def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> Any:
+        if self.clock.share_done(self.state.global_step) >= 1:
+            raise _NothingLeft
         started = time.perf_counter()
         batches = [next(epoch_iterator) for _ in range(num_batches)]
         self.seconds_waiting += time.perf_counter() - started

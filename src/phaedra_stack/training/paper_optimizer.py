@@ -25,7 +25,7 @@ class AveragedAdEMAMix(AdEMAMix):
         )
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         super().step()
         for group in self.param_groups:
             # A short run would otherwise end near its first weights.

@@ -1,6 +1,5 @@
 """What a user can set about any training run."""
 
-import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -67,7 +66,10 @@ class Recipe:
     mixed_precision: bool = False
 
     def global_batch(self, settings: Settings) -> int:
-        ranks = int(os.environ.get("WORLD_SIZE", 1))
+        # Here, so that bad settings are refused before torch loads.
+        from phaedra_stack.runtime import processes
+
+        ranks = processes().num_processes
         if (size := settings.batch_size or self.batch_size * ranks) % ranks:
             raise UsageError(f"--batch-size {size} must be a multiple of the {ranks} processes.")
         return size

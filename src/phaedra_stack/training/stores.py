@@ -40,7 +40,7 @@ def lay_out(
     conditioned = any(own != scalars[0] for own in scalars) or any(
         name.startswith(SOURCE) for name in earlier
     )
-    values = defaultdict(list)
+    values: dict[str, list[float]] = defaultdict(list)
     for store, own in zip(stores, scalars, strict=True):
         trained_on = [span.trajectory for span in store.manifest.splits["train"]] or [0]
         for name, each in store.description.parameters.items():

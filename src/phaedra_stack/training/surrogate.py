@@ -138,5 +138,6 @@ def _finished(
     for own in distinct.values():
         scores = one_step_scores(model, tokenizer, own)
         origin.variables += variable_table(own.store.description, scores)
+    model.config.parameter_defaults = data[0].trained.constant_conditions(data[0].ranges)
     sources = [with_fitted_noise(model, own) for own in distinct.values()]
     return Forecaster(model, tokenizer, sources, data[0].ranges, origin)

@@ -1,9 +1,9 @@
 """What is measured on a surrogate's validation split once it is trained."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from phaedra_ar import Noise, PhaedraForCausalLM, deinterleave
@@ -63,7 +63,7 @@ def one_step_scores(
     if split != "validation" or not isinstance(model, PhaedraForCausalLM):
         return {}
     codec, errors = ChannelCodec(tokenizer, description), Averages()
-    most = max(1, SCORED_POINTS // np.prod(description.grid.size))
+    most = max(1, SCORED_POINTS // math.prod(description.grid.size))
     for rows in runs:
         ids, parameters = _batched(own, rows[: context + 1], model).values()
         guess = next(model.frames_after(ids[:, : -layout.frame_length], layout, parameters))

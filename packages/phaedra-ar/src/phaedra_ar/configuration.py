@@ -42,6 +42,7 @@ class PhaedraARConfig(PreTrainedConfig):
         stream_names, stream_levels: Each stream's name, and the levels of its digits.
         variable_names, parameter_names: The names that have embeddings. Fine-tuning adds more.
         grid, variables, givens, periodic, parameters: The default `SequenceLayout`.
+        parameter_defaults: Values for a call that passes no `parameters`.
         tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
     """
 
@@ -68,6 +69,7 @@ class PhaedraARConfig(PreTrainedConfig):
     givens: list[str] = field(default_factory=list)
     periodic: list[bool] = field(default_factory=lambda: [False, False])
     parameters: list[str] = field(default_factory=list)
+    parameter_defaults: dict[str, float] = field(default_factory=dict)
     tokenizer_fingerprint: str | None = None
     vocab_size: int = 0
 

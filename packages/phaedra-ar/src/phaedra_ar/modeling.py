@@ -249,7 +249,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         for current in parameters if isinstance(parameters, Iterator) else repeat(parameters):
             known = next(givens).movedim(1, 3) if givens else None
             context = context[:, -self.config.context :]
-            drawn = quantiles and next(quantiles)
+            drawn = next(quantiles) if quantiles else None
             frame = next_frame(self.network, context, layout, current, known, rule, drawn)[:, None]
             context = torch.cat([context, frame], 1)
             yield layout.to_sequence(frame)

@@ -57,7 +57,10 @@ class TwoLevelNetwork(nn.Module):
         return self.frame(frames, layout.periodic).flatten(1, 2)
 
     def _conditions(self, parameters: Tensor | None, layout: SequenceLayout, batch: int) -> Tensor:
-        scalars = (batch, len(layout.parameters))
+        scalars, defaults = (batch, len(layout.parameters)), self.config.parameter_defaults
+        if parameters is None and all(name in defaults for name in layout.parameters):
+            values = [defaults[name] for name in layout.parameters]
+            parameters = self.condition.weight.new_tensor(values).expand(scalars)
         if parameters is None or parameters.shape not in (scalars, (*scalars, *layout.grid)):
             raise SurrogateError(
                 f"Pass parameters of the shape {scalars} or {(*scalars, *layout.grid)}, for "

@@ -101,7 +101,9 @@ def frames_after(
         known = layout.to_sites(input_ids[:, -length:])
         if givens:
             known[:, 0, :, :, : len(layout.givens)] = next(givens).movedim(1, 3)
-        chooser = _Chooser(layout, layout.to_sequence(known), quantiles and next(quantiles))
+        chooser = _Chooser(
+            layout, layout.to_sequence(known), next(quantiles) if quantiles else None
+        )
         input_ids = model.generate(
             input_ids,
             attention_mask=torch.ones_like(input_ids),

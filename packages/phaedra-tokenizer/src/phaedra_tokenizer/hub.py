@@ -73,7 +73,7 @@ def card(
         parts.append(f"Fine-tuned from {as_text(provenance.base)}.")
     if rows := provenance.variables:
         titles = list(dict.fromkeys(title for row in rows for title in row))
-        lines = [titles, *([row.get(title) for title in titles] for row in rows)]
+        lines: list[list[Any]] = [titles, *([row.get(title) for title in titles] for row in rows)]
         table = [f"| {' | '.join(map(as_text, line))} |" for line in lines]
         parts += ["## Variables", "\n".join([table[0], "|---" * len(titles) + "|", *table[1:]])]
     parts += ["## Licence", f"{as_text(licence)}."]

@@ -6,7 +6,6 @@ import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME, ModelOutput
 
-from phaedra_tokenizer import hub, preparation
+from phaedra_tokenizer import preparation
 from phaedra_tokenizer.authors import read_authors_checkpoint
 from phaedra_tokenizer.codec import Autoencoder, Codec
 from phaedra_tokenizer.configuration import PhaedraConfig
@@ -26,6 +25,7 @@ from phaedra_tokenizer.grid import OPEN, Periodic, as_periodic
 from phaedra_tokenizer.loading import locate, weights_checksum
 from phaedra_tokenizer.passes import Pass, filled
 from phaedra_tokenizer.provenance import Provenance
+from phaedra_tokenizer.publishing import push_tokenizer
 from phaedra_tokenizer.shape_gain.codec import ShapeGain
 from phaedra_tokenizer.tokens import Grids, PhaedraTokens, Stream, checked_ids, id_type
 
@@ -34,16 +34,6 @@ _FINGERPRINTED = (
     *("bottleneck", "patch_size", "morphology_levels", "morphology_scale"),
     *("amplitude_levels", "amplitude_scale"),
 )
-
-_SNIPPET = """
-import numpy as np
-from phaedra_tokenizer import PhaedraTokenizer
-
-tokenizer = PhaedraTokenizer.from_pretrained("REPO")
-x = np.linspace(0, 6, 128)
-tokens = tokenizer.encode(np.sin(x[:, None]) * np.cos(x))  # any array [..., H, W]
-field = tokenizer.decode(tokens)
-"""
 
 
 @dataclass
@@ -121,7 +111,7 @@ class PhaedraTokenizer(PreTrainedModel):
             self.config.checksum = weights_checksum(folder)
             self.config.save_pretrained(folder)
 
-    def push_to_hub(self, repo_id: str, license: str | None = None, **options: Any) -> str:  # type: ignore[override]
+    def push_to_hub(self, repo_id: str, license: str | None = None, **options: Any) -> str:
         """Publishes the tokenizer with a card, and returns the commit's address.
 
         Args:
@@ -129,20 +119,7 @@ class PhaedraTokenizer(PreTrainedModel):
                 forbid commercial use.
             options: `private`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
         """
-        provenance, patch = self.provenance, self.config.patch_size
-        x = torch.linspace(0, 6, 128, dtype=torch.float64)
-        example = x[:, None].sin() * x.cos()
-        error = 100 * (self.decode(self.encode(example)) - example).abs().mean() / example.std()
-        summary = (
-            f"A `{self.config.bottleneck}` tokenizer of 2-D physical fields, with {patch}x{patch} "
-            f"patches and {self.bits_per_value():.3g} bits a value. On the field below, "
-            f"its nMAE is {error:.2g}%."
-        )
-        snippet = _SNIPPET.replace('"REPO"', hub.place_in_snippet(options))
-        text = hub.card(repo_id, summary, snippet, provenance, provenance.licence(license, "mit"))
-        with TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            return hub.upload(Path(folder), Path(folder).iterdir(), text, repo_id, **options)
+        return push_tokenizer(self, repo_id, license, options)
 
     @property
     def provenance(self) -> Provenance:
