@@ -1,11 +1,15 @@
 import ast
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
+
+from phaedra_stack.cli.parser import parse_arguments
 
 ROOT = Path(__file__).parents[1]
 MEMBERS = sorted((ROOT / "packages").glob("phaedra-*"))
@@ -53,11 +57,13 @@ def test_help_loads_no_heavy_library():
 @pytest.mark.parametrize(
     "page", ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 )
-def test_the_manuals_examples_run(page, trained, monkeypatch):
+def test_the_manuals_examples_run(page, trained, phaedra):
     """They name the files that the `trained` folder has."""
-    monkeypatch.chdir(trained)
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
     text, variables = (ROOT / page).read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, variables)
+    for command in re.findall(r"^(?:accelerate .* -m phaedra_stack|phaedra) (.*)", text, re.MULTILINE):
+        assert parse_arguments(shlex.split(command, comments=True)).command == command.split()[0]
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert ((ROOT / page).parent / link).exists()
