@@ -63,7 +63,9 @@ def test_the_manuals_examples_run(page, trained, phaedra):
     text, variables = (ROOT / page).read_text(), {}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, variables)
-    for command in re.findall(r"^(?:accelerate .* -m phaedra_stack|phaedra) (.*)", text, re.MULTILINE):
+    for command in re.findall(
+        r"^(?:accelerate .* -m phaedra_stack|phaedra) (.*)", text, re.MULTILINE
+    ):
         assert parse_arguments(shlex.split(command, comments=True)).command == command.split()[0]
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert ((ROOT / page).parent / link).exists()

@@ -21,23 +21,24 @@ from measuring import print_header, print_row
 from operators import Operator, PatchNetwork, Peer
 from phaedra_data import TokenStore
 from phaedra_data.metrics.spectral import energy_spectrum
+from phaedra_stack.training.surrogate import FROM_SCRATCH
 from phaedra_tokenizer import PhaedraTokenizer
 from simulations import simulated, tokenized
 
 STEPS, SHOWN, LONG_STEPS = 14, [0, 3, 13], 200
 RATES = [0.0003, 0.001, 0.003, 0.01, 0.03]
 SEARCH_SHARE = 0.05
-MODELS = ("fno", "patch", "fno-noise", "patch-noise", "gpt")
+MODELS = ("fno", "patch", "gpt")
 LABELS = {
     "gpt": "GPT",
     "patch": "Patch network",
-    "patch-noise": "Patch network, with noise",
     "fno": "FNO",
-    "fno-noise": "FNO, with noise",
     "persistence": "Persistence",
     "tokenizer": "Tokenizer's own error",
 }
 Predict = Callable[[xr.Dataset, int], np.ndarray]
+# A function from runs to their forecasts from frame 0, and the steps of its training.
+Trained = tuple[Predict, int]
 
 
 def as_array(runs: xr.Dataset) -> np.ndarray:
@@ -62,14 +63,13 @@ class Family:
     def store(self) -> TokenStore:
         return tokenized(simulated(self.out, self.name, "train", self.trajectories, 1))
 
-    def train(self, model: str, rate: float, minutes: float) -> tuple[Predict, int]:
-        """A function from runs to their forecasts from frame 0, and the steps of training."""
-        if model != "gpt":
-            kind = Operator if model.startswith("fno") else PatchNetwork
-            peer = Peer(kind, self.training, rate, minutes, noisy=model.endswith("noise"))
-            return lambda runs, steps: peer.forecast(as_array(runs)[:, 0], steps), peer.steps
-        folder = self.out / f"{self.name}-gpt"
-        settings = phaedra_stack.Settings(minutes=minutes, learning_rate=rate)
+    def train_peer(self, model: str, rate: float, minutes: float, noisy: bool = False) -> Trained:
+        kind = Operator if model == "fno" else PatchNetwork
+        peer = Peer(kind, self.training, rate, minutes, noisy)
+        return lambda runs, steps: peer.forecast(as_array(runs)[:, 0], steps), peer.steps
+
+    def train_gpt(self, minutes: float) -> Trained:
+        folder, settings = self.out / f"{self.name}-gpt", phaedra_stack.Settings(minutes=minutes)
         summary = phaedra_stack.train_surrogate(self.store, folder, settings, overwrite=True)
         forecaster = phaedra_stack.Forecaster.from_pretrained(folder)
         return lambda runs, steps: as_array(forecaster.forecast(runs, steps)), summary.steps
@@ -122,19 +122,34 @@ def best_rate(error_at: Callable[[float], float]) -> tuple[float, dict[float, fl
     return min(errors, key=errors.__getitem__), errors
 
 
-def measure(family: Family, model: str, minutes: float) -> dict[str, Any]:
-    test = family.runs("test", 8, 2)
-    if model not in MODELS:
-        return scores(persistence if model == "persistence" else family.round_trip, test)
+def tuned_peer(family: Family, model: str, minutes: float) -> tuple[Trained, dict[str, Any]]:
     validation = family.runs("validation", 3, 3)
 
     def error_of(predict: Predict) -> float:
         return float(np.nan_to_num(np.mean(scores(predict, validation)["relative_l1"]), nan=1e9))
 
-    rate, tried = best_rate(lambda r: error_of(family.train(model, r, minutes * SEARCH_SHARE)[0]))
-    predict, steps = family.train(model, rate, minutes)
+    rate, tried = best_rate(
+        lambda r: error_of(family.train_peer(model, r, minutes * SEARCH_SHARE)[0])
+    )
+    trained = family.train_peer(model, rate, minutes)
+    # A rate that wins a short run can make a long run's rollouts blow up.
+    if unstable := error_of(trained[0]) > error_of(persistence):
+        rate = RATES[max(RATES.index(rate) - 1, 0)]
+        trained = family.train_peer(model, rate, minutes, noisy=True)
+    return trained, {"rate": rate, "tried": tried, "retrained": unstable}
+
+
+def measure(family: Family, model: str, minutes: float) -> dict[str, Any]:
+    """The GPT trains with its defaults, and each peer at its best rate."""
+    test = family.runs("test", 8, 2)
+    if model not in MODELS:
+        return scores(persistence if model == "persistence" else family.round_trip, test)
+    if model == "gpt":
+        (predict, steps), facts = family.train_gpt(minutes), {"rate": FROM_SCRATCH.rate}
+    else:
+        (predict, steps), facts = tuned_peer(family, model, minutes)
     energy = energy_ratios(predict, family.runs("long", 1, 4, LONG_STEPS + 1))
-    return scores(predict, test) | {"rate": rate, "tried": tried, "steps": steps, "energy": energy}
+    return scores(predict, test) | facts | {"steps": steps, "energy": energy}
 
 
 def cached(file: Path, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -72,13 +72,13 @@ def _tokens(examples: Sequence[Example]) -> Figure | None:
         return None
     figure, panels = _panels(len(numbered), upright(examples[0].truth, examples[0].x_first))
     for line, (number, own) in zip(panels, numbered, strict=True):
-        maps = {f"{name} of {number}": own.ids[name] for name in list(own.ids)[-SHOWN_STREAMS:]}
+        maps = {f"{number}: {name}": own.ids[name] for name in list(own.ids)[-SHOWN_STREAMS:]}
         if own.shapes_only is not None:
-            maps[f"morphology alone, decoded by {number}"] = own.shapes_only
+            maps[f"{number}: decoded without the amplitudes"] = own.shapes_only
         for axes, (title, values) in zip(line, maps.items(), strict=False):
             image = axes.imshow(upright(values, own.x_first), cmap="magma", interpolation="nearest")
             figure.colorbar(image, shrink=0.85)
-            axes.set_title(title.capitalize(), fontsize=11)
+            axes.set_title(title, fontsize=11)
         for axes in line[len(maps) :]:
             axes.set_axis_off()
     return figure
@@ -110,7 +110,7 @@ def _usage(results: Sequence[ReconstructionScores]) -> Figure | None:
         shown = list(own.total_usage().counts.items())[-SHOWN_STREAMS:]
         for (name, counts), style in zip(shown[::-1], ("-", "--"), strict=False):
             shares = np.sort(counts[counts > 0])[::-1] / counts.sum()
-            label, ranks = f"{name} of {number}".capitalize(), np.arange(len(shares)) + 1
+            label, ranks = f"{number}: {name}", np.arange(len(shares)) + 1
             axes.loglog(ranks, shares, style, color=f"C{number - 1}", label=label)
     if not axes.lines:
         return None
