@@ -79,8 +79,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--model", default="compact-flows")
     parser.add_argument("--family", default="allen-cahn", help="the equation to fine-tune on")
-    parser.add_argument("--steps", type=int, default=800, help="of each training on that equation")
-    parser.add_argument("--minutes", type=float, default=2, help="for Llama and for its rival")
+    parser.add_argument("--steps", type=int, default=600, help="of each training on that equation")
+    parser.add_argument("--minutes", type=float, default=1.5, help="for Llama and for its rival")
     options = parser.parse_args()
     if "families" in options.parts:
         families(options.out, options.model)

@@ -26,7 +26,7 @@ def main() -> None:
         for family, count in TRAJECTORIES.items()
     ]
     settings = Settings(steps=options.steps, resume=True)
-    print(train_surrogate(stores, options.out / "compact-flows", settings))
+    print(train_surrogate(stores, options.out / "compact-flows", settings, context_noise=0.6))
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ from phaedra_ar.layers import ZeroLinear
 from phaedra_data.mixture import Mixture
 from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
 from phaedra_stack.training.muon import MuonAdam
-from phaedra_stack.training.sequences import JITTER
+from phaedra_stack.training.sequences import CONTEXT_NOISE
 
 PATCH, BATCH = 4, 2
 # Near the mean, an amplitude level is 20 / 1023 standard deviations.
-NOISE = JITTER * 20 / 1023
+NOISE = CONTEXT_NOISE * 20 / 1023
 
 
 class Operator(nn.Module):

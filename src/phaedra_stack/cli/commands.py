@@ -124,7 +124,10 @@ def train_ar(options: Namespace) -> None:
         [phaedra_data.TokenStore(path) for path in options.stores],
     )
     quiet_models()
-    flags = {key: getattr(options, key) for key in ("given", "context", "tokenizer", "overwrite")}
+    flags = {
+        key: getattr(options, key)
+        for key in ("given", "context", "context_noise", "tokenizer", "overwrite")
+    }
     summary = phaedra_stack.train_surrogate(
         stores, options.out, settings, options.preset or "small", options.base, **flags
     )

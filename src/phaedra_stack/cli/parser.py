@@ -297,6 +297,8 @@ def _train_ar(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--context", type=int, metavar="K", help="frames that a prediction sees (default: 1)"
     )
+    text = "noise on the context's amplitudes in training, which steadies rollouts (default: 0.3)"
+    parser.add_argument("--context-noise", type=float, metavar="LEVELS", help=text)
     parser.add_argument(
         "--tokenizer", metavar="NAME", help="the stores' tokenizer, if it has moved"
     )

@@ -20,7 +20,7 @@ from phaedra_stack.forecasting.sources import ParameterRange, TrainedSource
 # The site level costs more than it teaches when it sees every site of a frame.
 LABELLED_SHARE = 0.5
 # Noise on the context's amplitudes, in levels. It teaches rollouts to damp their own errors.
-JITTER = 0.6
+CONTEXT_NOISE = 0.3
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,13 @@ class Sequences(Dataset[dict[str, Any]]):
     Each batch comes from one store, since stores may differ in their variables and grids.
     """
 
-    def __init__(self, stores: Sequence[StoreSequences], model: Any, seed: int, batch: int) -> None:
+    def __init__(
+        self, stores: Sequence[StoreSequences], model: Any, seed: int, batch: int, noise: float
+    ) -> None:
         self.stores, self.seed, self.stock = stores, seed, not isinstance(model, PhaedraForCausalLM)
         first = [] if self.stock else model.config.stream_levels[0]
         self.amplitudes = first[0] if len(first) == 1 else None
-        context = model.config.context
+        self.noise, context = noise, model.config.context
         self.windows = [own.store.windows(context + 1) for own in stores]
         for windows in self.windows:
             if not windows:
@@ -82,7 +84,7 @@ class Sequences(Dataset[dict[str, Any]]):
         labels[chosen, given:] = by_site[chosen, given:]
         if self.amplitudes:
             context = by_site[:-sites, given :: len(layout.streams)]
-            noise = rng.normal(0, JITTER, context.shape).round()
+            noise = rng.normal(0, self.noise, context.shape).round()
             context[:] = np.clip(context + noise, 0, self.amplitudes - 1)
         return inputs | {"labels": torch.from_numpy(labels.ravel()), "member": member}
 

@@ -17,7 +17,7 @@ from phaedra_stack.forecasting.sources import HOLES, TrainedSource, source_scala
 from phaedra_stack.provenance import variable_table
 from phaedra_stack.training import folder
 from phaedra_stack.training.loop import Summary, train
-from phaedra_stack.training.sequences import Sequences, StoreSequences
+from phaedra_stack.training.sequences import CONTEXT_NOISE, Sequences, StoreSequences
 from phaedra_stack.training.settings import Recipe, Settings
 from phaedra_stack.training.stores import lay_out
 from phaedra_stack.training.validation import one_step_scores, with_fitted_noise
@@ -39,6 +39,7 @@ def train_surrogate(
     context: int | None = None,
     tokenizer: str | Path | PhaedraTokenizer | None = None,
     overwrite: bool = False,
+    context_noise: float | None = None,
 ) -> Summary:
     """Trains on the stores' training splits, and saves a folder that `Forecaster` loads.
 
@@ -50,6 +51,8 @@ def train_surrogate(
             are. `time_of_day` and `season` are taken from the dates.
         context: The frames that a prediction sees: by default 1, or as many as `start` does.
         tokenizer: Where the stores' tokenizer is, if not where they say.
+        context_noise: The deviation, in levels, of noise on the context's amplitudes: by default
+            0.3. More steadies long rollouts, and costs accuracy in short ones.
     """
     stores, out = [stores] if isinstance(stores, TokenStore) else stores, Path(out)
     folder.check(out, settings.resume, overwrite)
@@ -62,14 +65,19 @@ def train_surrogate(
         context = base.context if base else 1
     if context < 1:
         raise UsageError(f"--context is {context}. A prediction needs at least 1 frame.")
+    noise = CONTEXT_NOISE if context_noise is None else context_noise
+    if not 0 <= noise < 1000:
+        raise UsageError(
+            f"--context-noise is {noise}. Give a number of levels from 0, such as 0.5."
+        )
     set_seed(settings.seed)
     model = _model(base, preset, [own.trained for own in data], tokenizer, context)
     recipe = (
         WIDE if model.config.hidden_size >= WIDE_FROM else FINE_TUNING if base else FROM_SCRATCH
     )
-    samples = Sequences(data, model, settings.seed, recipe.global_batch(settings))
+    samples = Sequences(data, model, settings.seed, recipe.global_batch(settings), noise)
     checksums = [sorted(store.manifest.checksums.values()) for store in stores]
-    facts = [checksums, [own.trained.layout for own in data], str(start or preset), context]
+    facts = [checksums, [own.trained.layout for own in data], str(start or preset), context, noise]
     summary = train(model, samples, out, settings, recipe, facts, samples.collate)
     origin = base.provenance.inherited(start) if base else Provenance()
     folder.save(lambda: _finished(model, tokenizer, data, origin), out, FORECASTER_FILE)
