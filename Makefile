@@ -12,8 +12,9 @@ setup: $(UV)
 demo: setup
 	.venv/bin/phaedra demo --out demo --overwrite
 
+# The tests' models are too small to use a second thread, so each core gets a process.
 test: setup
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 lint: setup
 	.venv/bin/ruff check .

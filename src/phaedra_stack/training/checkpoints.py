@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,19 +53,22 @@ def newest(out: Path, run: dict[str, Any]) -> tuple[Path | None, float]:
 
 
 def _checked_record(folder: Path) -> dict[str, Any]:
-    file = folder / RECORD
-    with suppress(ValueError, KeyError, OSError):
-        record = json.loads(file.read_text())
-        if record["format_version"] > FORMAT_VERSION:
-            file = folder
-        else:
-            for name, expected in record["checksums"].items():
-                if checksum(file := folder / name) != expected:
-                    break
-            else:
-                return record
-    if file == folder:
-        raise UsageError(f"{folder} has a format that is newer than this release. Upgrade.")
-    raise UsageError(
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        version, checksums = record["format_version"], record.get("checksums", {})
+    except (ValueError, KeyError):
+        raise _damaged(folder / RECORD) from None
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{folder} has format {version}, which is newer than this release. Upgrade."
+        )
+    for name, expected in checksums.items():
+        if not (folder / name).is_file() or checksum(folder / name) != expected:
+            raise _damaged(folder / name)
+    return record
+
+
+def _damaged(file: Path) -> UsageError:
+    return UsageError(
         f"{file} is missing or damaged. Copy it again, or start again with --overwrite."
     )

@@ -114,6 +114,11 @@ def _model(
         shared[key] = [*(getattr(base.model.config, key) if base else ()), *names]
     if base and isinstance(base.model, PhaedraForCausalLM):
         return base.model.adapted(layout, **shared)
+    if preset not in PRESETS:
+        raise UsageError(
+            f"Unknown preset {preset!r}. Use {', '.join(PRESETS)}, a causal model type of "
+            "transformers such as llama, or the path of a config.json."
+        )
     levels = [list(stream.levels) for stream in streams.values()]
     config = PhaedraARConfig.from_preset(
         preset, layout, stream_names=list(streams), stream_levels=levels, **shared
