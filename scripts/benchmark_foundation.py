@@ -44,7 +44,7 @@ def families(out: Path, model: str) -> None:
 
 
 def transfer(out: Path, model: str, family: str, steps: int) -> None:
-    """The same steps and network for each, and the default rate of each kind of training."""
+    """The same network, steps and rate for each."""
     test = open_source(simulated(out, family, "test", 8, 2))
     print_header([f"`{family}`, relative L1, %", "Trajectories", *TITLES])
     for start, count in ((model, 16), (None, 16), (None, 64)):

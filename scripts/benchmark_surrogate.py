@@ -21,7 +21,7 @@ from measuring import print_header, print_row
 from operators import Operator, PatchNetwork, Peer
 from phaedra_data import TokenStore
 from phaedra_data.metrics.spectral import energy_spectrum
-from phaedra_stack.training.surrogate import FROM_SCRATCH
+from phaedra_stack.training.surrogate import RECIPE
 from phaedra_tokenizer import PhaedraTokenizer
 from simulations import simulated, tokenized
 
@@ -145,7 +145,7 @@ def measure(family: Family, model: str, minutes: float) -> dict[str, Any]:
     if model not in MODELS:
         return scores(persistence if model == "persistence" else family.round_trip, test)
     if model == "gpt":
-        (predict, steps), facts = family.train_gpt(minutes), {"rate": FROM_SCRATCH.rate}
+        (predict, steps), facts = family.train_gpt(minutes), {"rate": RECIPE.rate}
     else:
         (predict, steps), facts = tuned_peer(family, model, minutes)
     energy = energy_ratios(predict, family.runs("long", 1, 4, LONG_STEPS + 1))

@@ -23,8 +23,8 @@ from phaedra_stack.training.stores import lay_out
 from phaedra_stack.training.validation import one_step_scores, with_fitted_noise
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
 
-FROM_SCRATCH = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
-FINE_TUNING = Recipe(batch_size=2, rate=0.0015, matrix_rate=0.005)
+# Fine-tuning on a new equation did worse at half these rates.
+RECIPE = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
 WIDE = Recipe(batch_size=8, rate=0.0005, matrix_rate=0.004, mixed_precision=True)
 WIDE_FROM = 384
 
@@ -72,9 +72,7 @@ def train_surrogate(
         )
     set_seed(settings.seed)
     model = _model(base, preset, [own.trained for own in data], tokenizer, context)
-    recipe = (
-        WIDE if model.config.hidden_size >= WIDE_FROM else FINE_TUNING if base else FROM_SCRATCH
-    )
+    recipe = WIDE if model.config.hidden_size >= WIDE_FROM else RECIPE
     samples = Sequences(data, model, settings.seed, recipe.global_batch(settings), noise)
     checksums = [sorted(store.manifest.checksums.values()) for store in stores]
     facts = [checksums, [own.trained.layout for own in data], str(start or preset), context, noise]
