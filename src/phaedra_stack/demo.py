@@ -22,7 +22,8 @@ _TRAINING, _HELD_OUT = f"{FAMILY}-training.nc", f"{FAMILY}-held-out.nc"
 def run_demo(
     out: Path, minutes: float, trajectories: int, resolution: int, overwrite: bool
 ) -> ForecastScores:
-    settings = Settings(minutes=minutes)
+    # Half the usual rate, since the model knows this family already.
+    settings = Settings(minutes=minutes, learning_rate=0.0015)
     outputs.check_folder(out, overwrite, [_TRAINING, f".{_TRAINING}*"], "a demo")
     (out / REPORT).unlink(missing_ok=True)
     print(f"1/4 Simulating {trajectories} incompressible flows to train on, and others to test on")
