@@ -13,7 +13,7 @@ def tokenizer():
 
 @pytest.fixture(scope="session")
 def reference():
-    folder = Path(__file__).parents[4] / "shared" / "reference"
+    folder = (Path(__file__).parent / "../../../../shared/reference").resolve()
     if not folder.is_dir():
         pytest.skip("the authors' expected outputs are not beside this checkout")
     return folder
