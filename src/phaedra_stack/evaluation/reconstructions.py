@@ -155,10 +155,11 @@ def _score(
     description, with_holes = source.description, set()
     # A first frame is often too plain to show anything.
     pictured, x_first = (0, description.lengths[0] // 2), description.grid.axes[0].direction == "x"
-    place: tuple[int, int]
-    for place in progress("Scoring", sum(description.lengths), source.frames(), unit="frame"):
+    frames = progress("Scoring", sum(description.lengths), source.frames(), unit="frame")
+    for trajectory, frame in frames:
+        place = trajectory, frame
         for channel in description.channels:
-            name, values = prefix + channel.name, source.field(*place, channel.name)
+            name, values = prefix + channel.name, source.field(trajectory, frame, channel.name)
             ids, restored = restore(place, channel, values)
             scores.add(
                 name, field_errors(values, restored, description.statistics[channel.name].std)
