@@ -18,7 +18,7 @@ from phaedra_tokenizer.parallel import MAX_WORKERS, one_core_each
 
 Ids = Mapping[str, np.ndarray]
 # Larger fields are cut into tiles, which the tokenizer itself runs side by side.
-SIDE_BY_SIDE = 512
+SIDE_BY_SIDE = 384
 
 
 @dataclass

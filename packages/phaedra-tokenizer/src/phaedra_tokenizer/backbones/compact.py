@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic
 
-# Tokens a side. Larger windows fall out of a CPU's cache.
-TILE = 128
+# Tokens a side. Larger windows fall out of a CPU's cache, and each core holds one.
+TILE = 96
 
 
 def fold(fields: Tensor, patch: int) -> Tensor:
