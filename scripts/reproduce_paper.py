@@ -8,68 +8,83 @@ The same command continues a run that was stopped. The result is OUT/results.md.
 
 import argparse
 import io
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from statistics import mean
 
-from transformers.utils import logging
+from joblib import cpu_count
 
-from measuring import print_header, print_row
-from paper.experiments import EXPERIMENTS, Claim
-from paper.lab import SIZES, Lab
-from phaedra_stack.runtime import on_main
+from paper.claims import print_verdicts
+from paper.data import Data, users_files
+from paper.experiments import EXPERIMENTS, USUAL
+from paper.lab import RATES, Lab
+from paper.sizes import SIZES
+from phaedra_stack.errors import UsageError
+from phaedra_stack.runtime import on_main, processes
 
 KINDS = ("images", "satellite", "weather")
-# A claim whose two sides are closer than this is repeated over three seeds.
-CLOSE = 0.1
+# Each job takes about a gigabyte.
+MOST_JOBS = 4
 
 
-def print_verdict(claim: Claim, most_seeds: int) -> None:
-    close = abs(claim.lower(0) / (claim.factor * claim.higher(0) or 1e-9) - 1) < CLOSE
-    pairs = [(claim.lower(seed), claim.higher(seed)) for seed in range(most_seeds if close else 1)]
-    held = sum(lower < claim.factor * higher for lower, higher in pairs)
-    verdict = "Held" if held == len(pairs) else "Unclear" if held else "Did not hold"
-    sides = " against ".join(f"{mean(side):.2f}" for side in zip(*pairs, strict=True))
-    print_row(claim.text, sides, f"{held} of {len(pairs)}", verdict)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument(
-        "--size", choices=SIZES, default="laptop", help="smoke only tests the script"
+def parsed_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--parts", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
-    parser.add_argument("--seeds", type=int, default=3, help="for close calls")
-    parser.add_argument("--mix", type=Path, help="a settings file whose sources replace the flows")
+    add = parser.add_argument
+    add("--out", type=Path, required=True)
+    add("--size", choices=SIZES, default="laptop", help="smoke only tests the script")
+    add("--parts", nargs="+", choices=EXPERIMENTS, default=[part.__name__ for part in USUAL])
+    add("--seeds", type=int, default=3, help="for close calls")
+    add("--jobs", type=int, help=f"models trained at once: one for each core, up to {MOST_JOBS}")
+    add("--mix", type=Path, help="a settings file whose sources replace the simulated flows")
     for kind in KINDS:
-        parser.add_argument(
-            f"--{kind}", nargs="+", metavar="FILE", help="to score, not to train on"
-        )
-    options = parser.parse_args()
-    logging.disable_progress_bar()
+        add(f"--{kind}", nargs="+", metavar="FILE", help="to score, not to train on")
+    return parser.parse_args()
+
+
+def opened_lab(options: argparse.Namespace) -> Lab:
+    size, shared = SIZES[options.size], processes().num_processes > 1
+    usual = 1 if shared or size.backbone == "paper" else min(cpu_count(), MOST_JOBS)
+    jobs = usual if options.jobs is None else options.jobs
+    if min(jobs, options.seeds) < 1 or (shared and jobs > 1):
+        raise UsageError("Give --jobs and --seeds of 1 or more, and under accelerate one job.")
     files = {kind: names for kind in KINDS if (names := getattr(options, kind))}
-    setup, mark = f"{options.size} {options.mix}", options.out / "setup.txt"
+    # A wrong name is refused now, and not after hours of training.
+    for names in files.values():
+        users_files(names)
+    setup = repr((size, RATES, options.mix and options.mix.read_text()))
+    on_main(lambda: claim_folder(options.out, setup))
+    return Lab(options.out, Data(options.out / "data", size, options.mix), files, jobs)
+
+
+def claim_folder(out: Path, setup: str) -> None:
+    mark = out / "setup.txt"
     if mark.exists() and mark.read_text() != setup:
-        parser.error(f"{options.out} holds a run of another --size or --mix. Name a new folder.")
-    options.out.mkdir(parents=True, exist_ok=True)
-    on_main(lambda: mark.write_text(setup))
-    resolution = 32 if options.size == "smoke" else 128
-    lab = Lab(options.out, SIZES[options.size], resolution, options.mix, files)
+        raise UsageError(f"{out} holds a run of another --size or --mix. Name a new folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    mark.write_text(setup)
+
+
+def reproduce(options: argparse.Namespace) -> None:
+    lab, claims = opened_lab(options), []
     with redirect_stdout(io.StringIO()) as text:
         print(f"# The paper's experiments, at the {options.size} size\n")
         print("All scores are in percent. The paper's are in brackets.")
-        claims = []
         for name in options.parts:
             print(f"\n## {EXPERIMENTS[name].__doc__}")
             claims += EXPERIMENTS[name](lab)
-        print("\n## The claims")
-        print_header(["Claim", "Measured", "Seeds in favour", "Verdict"])
-        for claim in claims:
-            print_verdict(claim, options.seeds)
+        if claims:
+            print("\n## The claims")
+            print_verdicts(lab, claims, options.seeds)
     on_main(lambda: (options.out / "results.md").write_text(text.getvalue()))
     print(f"Wrote {options.out / 'results.md'}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        reproduce(parsed_arguments())
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The same command continues the run.")

@@ -1,155 +1,130 @@
 """Each experiment prints its Markdown, saves its plot, and returns the claims that it tests."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+from statistics import mean
+from typing import Any
 
 from measuring import print_header, print_row
-from paper import published
-from paper.lab import OD1, OD2, Lab, Run
+from paper import plots, published
+from paper.claims import Claim, Score
+from paper.data import OD1, OD2
+from paper.lab import Lab, Run
 from paper.published import LABELS, METRICS
 
-PHAEDRA, FSQ = Run("paper-4x4"), Run("fsq")
+PHAEDRA, FSQ, CONTINUOUS = Run("paper-4x4"), Run("fsq"), Run("continuous")
 BASELINES = ("vq-vae", "vq-vae-2", "fsq", "ibq", "var-large", "var-small")
+TESTS = ("ID", "OD1", "OD2")
 AMPLITUDES = (32, 128, 512, 1024)
-Measure = Callable[[int], float]
+TRIED_RATES = (0.0015, 0.003, 0.006, 0.012)
 
 
-class Claim(NamedTuple):
-    """It holds where `lower(seed)` is below `factor` times `higher(seed)`."""
-
-    text: str
-    lower: Measure
-    higher: Measure
-    factor: float = 1.0
-
-
-def score(lab: Lab, run: Run, test: str = "ID", metric: str = "nmae") -> Measure:
-    return lambda seed: lab.scores(run._replace(seed=seed), test)[metric]
-
-
-def beside(ours: float | None, theirs: float | None) -> str:
-    return ("undefined" if ours is None else f"{ours:.2f}") + (f" ({theirs:.2f})" if theirs else "")
-
-
-def metric_cells(scores: dict[str, float], theirs: tuple[float, ...] | None) -> list[str]:
-    return [beside(scores.get(key), theirs and theirs[i]) for i, key in enumerate(METRICS)]
-
-
-def save(lab: Lab, figure: Figure, name: str, description: str) -> None:
-    figure.savefig(lab.out / f"{name}.png", dpi=90)
-    print(f"\n![{description}]({name}.png)")
+def cells(
+    scores: dict[str, Any], theirs: Sequence[float] | None = None, keys: Iterable[str] = METRICS
+) -> list[str]:
+    """Our scores, each with the paper's in brackets."""
+    ours = ["undefined" if scores.get(key) is None else f"{scores[key]:.2f}" for key in keys]
+    return [f"{a} ({b:.2f})" for a, b in zip(ours, theirs, strict=True)] if theirs else ours
 
 
 def comparison(lab: Lab) -> list[Claim]:
     """Tables 2, 5 and 19: the tokenizers in and out of distribution"""
-    tests = ("ID", "OD1", "OD2")
-    print_header(["Model", "Bits a value", "Data", *METRICS.values()])
+    lab.prepare(product(map(Run, LABELS), TESTS))
+    print_header(["Model", "Bits a value", "Codes used", "Data", *METRICS.values()])
     for preset, label in LABELS.items():
-        theirs = dict(zip(tests, published.SUMMARY.get(preset, ()), strict=False))
-        for test in tests:
+        theirs = dict(zip(TESTS, published.SUMMARY.get(preset, ()), strict=False))
+        used = lab.scores(Run(preset)).get("utilization", {}).values()
+        for test in TESTS:
             scores = lab.scores(Run(preset), test)
-            start = (label, scores["bits_per_value"]) if test == "ID" else ("", "")
-            print_row(*start, test, *metric_cells(scores, theirs.get(test)))
+            start = label, scores["bits_per_value"], f"{max(used):.0f}" if used else ""
+            print_row(
+                *(start if test == "ID" else [""] * 3), test, *cells(scores, theirs.get(test))
+            )
     print_header(["nMAE", *OD1, *OD2])
     for preset, label in LABELS.items():
-        pairs = zip(OD1 | OD2, published.UNSEEN.get(preset, [None] * 6), strict=True)
-        print_row(label, *(beside(lab.scores(Run(preset), f)["nmae"], own) for f, own in pairs))
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
-    axes = figure.subplots()
-    ours = [lab.scores(Run(preset))["nmae"] for preset in LABELS]
-    known = {LABELS[preset]: rows[0][0] for preset, rows in published.SUMMARY.items()}
-    axes.barh(list(LABELS.values()), ours, label="Measured")
-    axes.plot(known.values(), known.keys(), "ko", label="Paper")
-    axes.set(xlabel="nMAE in distribution (%)", ylim=(len(LABELS) - 0.5, -0.5))
-    axes.legend(frameon=False)
-    save(lab, figure, "comparison", "Each tokenizer's error, beside the paper's")
+        errors = {family: lab.scores(Run(preset), family)["nmae"] for family in OD1 | OD2}
+        print_row(label, *cells(errors, published.UNSEEN.get(preset), errors))
+    plots.comparison(lab.out, {preset: lab.scores(Run(preset)) for preset in LABELS})
     return _comparison_claims(lab)
 
 
 def _comparison_claims(lab: Lab) -> list[Claim]:
-    def against_best(text: str, test: str, metric: str) -> Claim:
-        sign = -1 if metric == "min_coherence" else 1
-        rival = min(BASELINES, key=lambda name: sign * lab.scores(Run(name), test)[metric])
-        pair = score(lab, PHAEDRA, test, metric), score(lab, Run(rival), test, metric)
-        return Claim(f"{text} (next: {LABELS[rival]})", *pair[::sign])
+    def against_best(text: str, test: str, metric: str = "nmae", limit: float = 1.0) -> Claim:
+        def loss(score: float) -> float:
+            return 100 - score if metric == "min_coherence" else score
 
-    def growth(run: Run) -> Measure:
-        return lambda seed: score(lab, run, "OD1")(seed) / score(lab, run)(seed)
+        rival = min(BASELINES, key=lambda name: loss(lab.scores(Run(name), test)[metric]))
+        scores = [Score(run, test, metric) for run in (PHAEDRA, Run(rival))]
+        text = f"{text} the best baseline's ({LABELS[rival]})"
+        return Claim(text, scores, limit, lambda ours, theirs: loss(ours) / loss(theirs))
 
-    ours, continuous = score(lab, PHAEDRA), Run("continuous")
+    ours = Score(PHAEDRA)
     return [
-        Claim("Phaedra's nMAE is over 40% below FSQ's", ours, score(lab, FSQ), 0.6),
-        *(against_best(f"Lowest discrete nMAE on {t}", t, "nmae") for t in ("ID", "OD1", "OD2")),
-        against_best("Lowest discrete local variance error", "ID", "local_variance_error"),
-        against_best("Highest discrete coherence", "ID", "min_coherence"),
-        Claim("A scalar amplitude beats a 5-D one", ours, score(lab, Run("codebook-ablation"))),
-        Claim("Parallel streams beat residual ones", ours, score(lab, Run("residual-ablation"))),
-        Claim("The continuous autoencoder is a lower bound", score(lab, continuous), ours),
+        Claim("Phaedra's nMAE is over 40% below FSQ's", [ours, Score(FSQ)], 0.6),
+        against_best("Its nMAE is over 40% below", "ID", limit=0.6),
+        *(against_best(f"Its nMAE on {test} is below", test) for test in TESTS),
+        against_best("Its local variance error is below", "ID", "local_variance_error"),
+        against_best("Its loss of coherence is below", "ID", "min_coherence"),
+        Claim("A scalar amplitude beats a 5-D one", [ours, Score(Run("codebook-ablation"))]),
+        Claim("Parallel streams beat residual ones", [ours, Score(Run("residual-ablation"))]),
+        Claim("The continuous autoencoder beats Phaedra", [Score(CONTINUOUS), ours]),
         Claim(
-            "From ID to OD1, Phaedra's error grows by a smaller factor",
-            growth(PHAEDRA),
-            growth(continuous),
+            "From ID to OD1, Phaedra's nMAE grows less than the continuous autoencoder's",
+            [Score(run, test) for run in (PHAEDRA, CONTINUOUS) for test in ("OD1", "ID")],
+            ratio=lambda a, b, c, d: (a / b) / (c / d),
         ),
     ]
 
 
 def scaling(lab: Lab) -> list[Claim]:
     """Table 3 and Fig. 10: error against the token count"""
-    runs = {
-        lab.resolution: [PHAEDRA._replace(patch=patch) for patch in (16, 8, 4, 2)],
-        4 * lab.resolution: [PHAEDRA._replace(data="fine", patch=patch) for patch in (16, 8, 4)],
-    }
+    coarse = [PHAEDRA._replace(patch=patch) for patch in (16, 8, 4, 2)]
+    fine = [PHAEDRA._replace(dataset="fine", patch=patch) for patch in (16, 8, 4)]
+    lab.prepare(product(fine + coarse, ["ID"]))
+    by_side = {lab.data.size.resolution: coarse, 4 * lab.data.size.resolution: fine}
     print_header(["Field", "Patch", "Token grid", *METRICS.values(), "Cosmos in the paper, nMAE"])
-    figure = Figure(figsize=(9, 3), layout="constrained")
-    panels = dict(zip(("nmae", "nrmse", "min_coherence"), figure.subplots(1, 3), strict=True))
-    for side, own in runs.items():
-        for run in own:
-            theirs, cosmos = published.FINE.get(run.patch * (run.data == "fine"), (None, [""]))
+    for side, runs in by_side.items():
+        for run in runs:
+            known = published.FINE if runs is fine else {}
+            theirs, cosmos = known.get(run.patch, (None, [""]))
             sizes = (f"{n}x{n}" for n in (side, run.patch, side // run.patch))
-            print_row(*sizes, *metric_cells(lab.scores(run), theirs), cosmos[0])
-        for key, axes in panels.items():
-            counts = [(side / run.patch) ** 2 for run in own]
-            axes.semilogx(counts, [lab.scores(r)[key] for r in own], "o-", label=f"{side}x{side}")
-            axes.set(xlabel="Sites in the token grid", ylabel=f"{METRICS[key]} (%)")
-    panels["nmae"].legend(frameon=False)
-    save(lab, figure, "scaling", "Error and coherence against the token count")
-    coarse, fine = ([score(lab, run) for run in own] for own in runs.values())
+            print_row(*sizes, *cells(lab.scores(run), theirs), cosmos[0])
+    curves = {
+        side: {(side // run.patch) ** 2: lab.scores(run) for run in runs}
+        for side, runs in by_side.items()
+    }
+    plots.scaling(lab.out, curves)
     return [
         Claim(
-            "At an equal token count, finer fields cost under 1.25 times the nMAE",
-            fine[0],
-            coarse[2],
+            "The token count decides: 16x16 patches of fine fields cost under 1.25 times the nMAE "
+            "of 4x4 patches of coarse ones",
+            [Score(fine[0]), Score(PHAEDRA)],
             1.25,
         ),
         Claim(
-            "The nMAE gained by the step past 32x32 tokens is below that of the step before",
-            lambda seed: coarse[2](seed) - coarse[3](seed),
-            lambda seed: coarse[1](seed) - coarse[2](seed),
+            "Going from 4x4 to 2x2 patches gains less nMAE than going from 8x8 to 4x4",
+            [Score(run) for run in coarse[1:]],
+            ratio=lambda eight, four, two: (four - two) / abs(eight - four),
         ),
     ]
 
 
 def amplitudes(lab: Lab) -> list[Claim]:
     """Fig. 11: error against the size of the amplitude codebook, on the density of `ce-crp`"""
-    runs = {count: PHAEDRA._replace(data="density", amplitudes=count) for count in AMPLITUDES}
-    fsq = FSQ._replace(data="density")
+    runs = {count: PHAEDRA._replace(dataset="density", amplitudes=count) for count in AMPLITUDES}
+    fsq = FSQ._replace(dataset="density")
+    lab.prepare(product([fsq, *runs.values()], ["ID"]))
     print_header(["Amplitude levels", "Bits a value", *METRICS.values()])
     for label, run in {"None (FSQ)": fsq, **runs}.items():
-        print_row(label, lab.scores(run)["bits_per_value"], *metric_cells(lab.scores(run), None))
-    figure = Figure(figsize=(5, 3), layout="constrained")
-    axes = figure.subplots()
-    axes.semilogx(AMPLITUDES, [lab.scores(r)["nmae"] for r in runs.values()], "o-", label="Phaedra")
-    axes.axhline(lab.scores(fsq)["nmae"], color="k", linestyle="--", label="FSQ")
-    axes.set(xlabel="Amplitude levels", ylabel="nMAE (%)")
-    axes.legend(frameon=False)
-    save(lab, figure, "amplitudes", "Error against the number of amplitude levels")
-    error = {count: score(lab, run) for count, run in runs.items()}
+        print_row(label, lab.scores(run)["bits_per_value"], *cells(lab.scores(run)))
+    errors = {count: lab.scores(run)["nmae"] for count, run in runs.items()}
+    plots.amplitudes(lab.out, errors, lab.scores(fsq)["nmae"])
+    error = {count: Score(run) for count, run in runs.items()}
     return [
-        Claim("32 amplitudes already beat FSQ", error[32], score(lab, fsq)),
-        Claim("1,024 amplitudes beat 32", error[1024], error[32]),
-        Claim("512 amplitudes are within 15% of 1,024", error[512], error[1024], 1.15),
+        Claim("32 amplitudes already beat FSQ", [error[32], Score(fsq)]),
+        Claim("1,024 amplitudes beat 32", [error[1024], error[32]]),
+        Claim("512 amplitudes are within 10% of 1,024", [error[512], error[1024]], 1.1),
     ]
 
 
@@ -158,43 +133,59 @@ def real_files(lab: Lab) -> list[Claim]:
     if not lab.files:
         print("\nNot run. Name files with --images, --satellite or --weather.")
         return []
-    fine = (PHAEDRA._replace(data="fine", patch=patch) for patch in (8, 16))
-    runs = [Run("continuous"), FSQ, PHAEDRA, *fine]
+    fine = (PHAEDRA._replace(dataset="fine", patch=patch) for patch in (8, 16))
+    runs, relative = [CONTINUOUS, FSQ, PHAEDRA, *fine], ("relative_l1", "relative_l2")
+    lab.prepare(product(runs, lab.files))
     print_header(["Files", "Model", *METRICS.values(), "Relative L1", "Relative L2"])
-    for kind in lab.files:
-        for run in runs:
-            scores, theirs = lab.scores(run, kind), published.REAL.get(kind, {})
-            print_row(
-                kind * (run is runs[0]),
-                f"{LABELS[run.preset]} {run.patch}x{run.patch}",
-                *metric_cells(scores, None),
-                beside(scores["relative_l1"], theirs.get((run.preset, run.patch))),
-                beside(scores["relative_l2"], None),
-            )
-    return [
-        Claim(
-            f"Phaedra beats FSQ on the {kind} files",
-            score(lab, PHAEDRA, kind),
-            score(lab, FSQ, kind),
+    for kind, run in product(lab.files, runs):
+        scores, theirs = lab.scores(run, kind), published.REAL.get(kind, {})
+        print_row(
+            kind.capitalize() if run is runs[0] else "",
+            f"{LABELS[run.preset]} {run.patch}x{run.patch}",
+            *cells(scores),
+            *cells(scores, theirs.get((run.preset, run.patch)), relative),
         )
+    claims = [
+        Claim(f"Phaedra beats FSQ on the {kind} files", [Score(PHAEDRA, kind), Score(FSQ, kind)])
         for kind in lab.files
     ]
+    gap = Claim(
+        "On weather, Phaedra closes over half of the gap in relative L2 from FSQ to continuous",
+        [Score(run, "weather", "relative_l2") for run in runs[:3]],
+        0.5,
+        lambda continuous, fsq, ours: (ours - continuous) / abs(fsq - continuous),
+    )
+    return claims + [gap] * ("weather" in lab.files)
 
 
 def forecasts(lab: Lab) -> list[Claim]:
     """Whether better tokens give better forecasts: the same surrogate of `ns-gauss` on each"""
     runs = [PHAEDRA, Run("codebook-ablation")]
-    print_header(["Relative L1, %", "1 step", "4 steps", "14 steps", "The tokenizer's own"])
-    for run in runs:
-        curves = lab.forecast_errors(run)
-        steps = (curves["forecast"][step] for step in (0, 3, 13))
-        print_row(LABELS[run.preset], *steps, curves["tokenizer"][-1])
+    lab.prepare(product(runs, ["forecasts"]))
+    curves = {LABELS[run.preset]: lab.scores(run, "forecasts") for run in runs}
+    print_header(["Relative L1", "1 step", "4 steps", "14 steps", "The tokenizer's own"])
+    for label, own in curves.items():
+        print_row(
+            label, *(own["forecast"][step - 1] for step in (1, 4, 14)), mean(own["tokenizer"])
+        )
+    plots.forecasts(lab.out, curves)
+    text = (
+        "Not in the paper: Phaedra's tokens forecast 14 steps better than the codebook ablation's"
+    )
+    return [Claim(text, [Score(run, "forecasts", "last_step") for run in runs])]
 
-    def error(run: Run) -> Measure:
-        return lambda seed: lab.forecast_errors(run._replace(seed=seed))["forecast"][-1]
 
-    text = "Not in the paper: Phaedra's tokens forecast better than the codebook ablation's"
-    return [Claim(text, *map(error, runs))]
+def rates(lab: Lab) -> list[Claim]:
+    """The learning rates: nMAE on the validation split, after half of the steps"""
+    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 2))
+    trials = replace(lab, out=lab.out / "rates", data=replace(lab.data, size=size))
+    runs = {preset: [Run(preset, rate=rate) for rate in TRIED_RATES] for preset in LABELS}
+    trials.prepare((run, "validation") for own in runs.values() for run in own)
+    print_header(["Adam's peak rate", *map(str, TRIED_RATES)])
+    for preset, own in runs.items():
+        print_row(LABELS[preset], *(trials.scores(run, "validation")["nmae"] for run in own))
+    return []
 
 
-EXPERIMENTS = {f.__name__: f for f in (comparison, scaling, amplitudes, real_files, forecasts)}
+USUAL = (comparison, scaling, amplitudes, real_files, forecasts)
+EXPERIMENTS = {experiment.__name__: experiment for experiment in (*USUAL, rates)}

@@ -69,18 +69,18 @@ FINE = {
     16: [(2.33, 4.29, 44.42, 86.2), (14.53, 17.10, 64.08, 60.2)],
 }
 
-# Relative L1 of Table 4 (Sentinel-2 L1C) and Table 21 (ERA5 winds), by preset and patch.
+# Relative L1 and L2 of Table 4 (Sentinel-2 L1C) and Table 21 (ERA5 winds), by preset and patch.
 REAL = {
     "satellite": {
-        ("continuous", 4): 7.426,
-        ("fsq", 4): 11.053,
-        ("paper-4x4", 4): 8.895,
-        ("paper-4x4", 8): 9.9,
+        ("continuous", 4): (7.426, 8.1),
+        ("fsq", 4): (11.053, 12.405),
+        ("paper-4x4", 4): (8.895, 9.749),
+        ("paper-4x4", 8): (9.9, 11.475),
     },
     "weather": {
-        ("continuous", 4): 3.575,
-        ("fsq", 4): 9.567,
-        ("paper-4x4", 4): 6.391,
-        ("paper-4x4", 8): 23.912,
+        ("continuous", 4): (3.575, 5.254),
+        ("fsq", 4): (9.567, 14.003),
+        ("paper-4x4", 4): (6.391, 9.117),
+        ("paper-4x4", 8): (23.912, 35.491),
     },
 }

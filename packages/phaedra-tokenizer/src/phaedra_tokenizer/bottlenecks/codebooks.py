@@ -61,6 +61,10 @@ class Codebook(nn.Module):
 class BackpropagatedCodebook(Codebook):
     """Shi et al. 2024: the largest dot product wins, with the gradient of a softmax over all."""
 
+    def reset_parameters(self) -> None:
+        # The softmax passes on the gradient times the codes' covariance, so that starts at one.
+        nn.init.normal_(self.codes)
+
     def forward(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ids = self.best(latents, nearest=False)
         codes, sites = self.lookup(ids), channels_last(latents)
