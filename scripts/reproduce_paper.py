@@ -9,6 +9,7 @@ The same command continues a run that was stopped. The result is OUT/results.md.
 import argparse
 import io
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from paper.data import Data, users_files
 from paper.experiments import EXPERIMENTS, USUAL
 from paper.lab import RATES, Lab
 from paper.sizes import SIZES
+from phaedra_data import DataError
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
 
@@ -27,7 +29,7 @@ KINDS = ("images", "satellite", "weather")
 MOST_JOBS = 4
 
 
-def parsed_arguments() -> argparse.Namespace:
+def parsed_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -40,7 +42,7 @@ def parsed_arguments() -> argparse.Namespace:
     add("--mix", type=Path, help="a settings file whose sources replace the simulated flows")
     for kind in KINDS:
         add(f"--{kind}", nargs="+", metavar="FILE", help="to score, not to train on")
-    return parser.parse_args()
+    return parser.parse_args(argv)
 
 
 def opened_lab(options: argparse.Namespace) -> Lab:
@@ -83,8 +85,8 @@ def reproduce(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     try:
-        reproduce(parsed_arguments())
-    except (ValueError, OSError) as error:
+        reproduce(parsed_arguments(sys.argv[1:]))
+    except (UsageError, DataError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("Stopped. The same command continues the run.")

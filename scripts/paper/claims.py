@@ -1,7 +1,7 @@
 """Whether a claim held: on one seed where the margin is wide, and on several where it is close."""
 
 from collections.abc import Callable, Sequence
-from statistics import mean
+from math import inf
 from typing import NamedTuple
 
 from measuring import print_header, print_row
@@ -33,11 +33,16 @@ class Claim(NamedTuple):
         return self.ratio(*(lab.scores(*run)[score.metric] for run, score in pairs))
 
 
+def share(part: float, whole: float) -> float:
+    """Where the whole is no gain, no claim about a share of it holds."""
+    return part / whole if whole > 0 else inf
+
+
 def verdict(values: Sequence[float], limit: float) -> str:
     held = sum(value < limit for value in values)
     if held in (0, len(values)):
         return "Held" if held else "Did not hold"
-    return f"Unclear: held on {held} of {len(values)} seeds, mean {mean(values):.2f}"
+    return f"Unclear: held on {held} of {len(values)} seeds"
 
 
 def print_verdicts(lab: Lab, claims: Sequence[Claim], most_seeds: int) -> None:

@@ -39,11 +39,18 @@ class Data:
         """Cached by value, so that a worker process measures the statistics once."""
         return [_with_training_statistics(source) for source in self._opened(dataset)]
 
+    def weights(self, dataset: str) -> list[float] | None:
+        return self._mixed()[1] if dataset == "flows" and self.mix else None
+
+    @cache  # noqa: B019
+    def _mixed(self) -> tuple[list[Source], list[float] | None]:
+        flags = ["train-tokenizer", "--config", str(self.mix), "--out", str(self.folder)]
+        return training_sources(parse_arguments(flags))
+
     def _opened(self, dataset: str) -> list[Source]:
         size = self.size
         if dataset == "flows" and self.mix:
-            flags = ["train-tokenizer", "--config", str(self.mix), "--out", str(self.folder)]
-            return training_sources(parse_arguments(flags))[0]
+            return self._mixed()[0]
         if dataset == "fine":
             options = {"resolution": 4 * size.resolution, "frames": size.fine_frames}
             shared = "fine", size.fine_trajectories, TRAINING_SEED

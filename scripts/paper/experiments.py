@@ -8,7 +8,7 @@ from typing import Any
 
 from measuring import print_header, print_row
 from paper import plots, published
-from paper.claims import Claim, Score
+from paper.claims import Claim, Score, share
 from paper.data import OD1, OD2
 from paper.lab import Lab, Run
 from paper.published import LABELS, METRICS
@@ -17,7 +17,7 @@ PHAEDRA, FSQ, CONTINUOUS = Run("paper-4x4"), Run("fsq"), Run("continuous")
 BASELINES = ("vq-vae", "vq-vae-2", "fsq", "ibq", "var-large", "var-small")
 TESTS = ("ID", "OD1", "OD2")
 AMPLITUDES = (32, 128, 512, 1024)
-TRIED_RATES = (0.0015, 0.003, 0.006, 0.012)
+TRIED_RATES = (0.0015, 0.003, 0.006)
 
 
 def cells(
@@ -105,7 +105,7 @@ def scaling(lab: Lab) -> list[Claim]:
         Claim(
             "Going from 4x4 to 2x2 patches gains less nMAE than going from 8x8 to 4x4",
             [Score(run) for run in coarse[1:]],
-            ratio=lambda eight, four, two: (four - two) / abs(eight - four),
+            ratio=lambda eight, four, two: share(four - two, eight - four),
         ),
     ]
 
@@ -153,7 +153,7 @@ def real_files(lab: Lab) -> list[Claim]:
         "On weather, Phaedra closes over half of the gap in relative L2 from FSQ to continuous",
         [Score(run, "weather", "relative_l2") for run in runs[:3]],
         0.5,
-        lambda continuous, fsq, ours: (ours - continuous) / abs(fsq - continuous),
+        lambda continuous, fsq, ours: share(ours - continuous, fsq - continuous),
     )
     return claims + [gap] * ("weather" in lab.files)
 
@@ -176,8 +176,8 @@ def forecasts(lab: Lab) -> list[Claim]:
 
 
 def rates(lab: Lab) -> list[Claim]:
-    """The learning rates: nMAE on the validation split, after half of the steps"""
-    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 2))
+    """The learning rates: nMAE on the validation split, after a quarter of the steps"""
+    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 4))
     trials = replace(lab, out=lab.out / "rates", data=replace(lab.data, size=size))
     runs = {preset: [Run(preset, rate=rate) for rate in TRIED_RATES] for preset in LABELS}
     trials.prepare((run, "validation") for own in runs.values() for run in own)

@@ -122,7 +122,8 @@ class Lab:
                 seed=run.seed,
                 resume=True,
             )
-            train_tokenizer(self.data.training(run.dataset), folder, settings, self._config(run))
+            sources, weights = self.data.training(run.dataset), self.data.weights(run.dataset)
+            train_tokenizer(sources, folder, settings, self._config(run), weights)
         return folder
 
     def _sources(self, run: Run, test: str) -> list[Source]:

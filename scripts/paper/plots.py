@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from paper.published import LABELS, METRICS, SUMMARY
+from phaedra_stack.runtime import on_main
 
 Scores = dict[str, Any]
 
 
 def _save(figure: Figure, file: Path, description: str) -> None:
-    figure.savefig(file, dpi=90)
+    on_main(lambda: figure.savefig(file, dpi=90))
     print(f"\n![{description}]({file.name})")
 
 

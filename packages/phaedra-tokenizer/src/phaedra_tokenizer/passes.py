@@ -75,8 +75,10 @@ class Pass:
             window = standardise(*(tile.window(x, self.patch) for x in (field, mean, std)))
             whole, valid = filled(window.to(self.device)[None], self.patch, tile.periodic)
             for name, own in self.codec.encode(whole, valid, tile.periodic).items():
-                joined = sites.setdefault(name, own.new_empty(1, *self.grid, *own.shape[3:]))
-                core = tile.core(joined[0], 1)
+                # Tiles run in threads, and setdefault keeps the first one's tensor.
+                if name not in sites:
+                    sites.setdefault(name, own.new_empty(1, *self.grid, *own.shape[3:]))
+                core = tile.core(sites[name][0], 1)
                 core.copy_(tile.trim(own[0], core, 1))
             levels = tile.trim(F.avg_pool2d(whole, self.patch)[0], core, 1)
             return int((levels.abs() > self.codec.amplitude_limit).sum())
