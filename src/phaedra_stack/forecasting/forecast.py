@@ -145,11 +145,13 @@ class Forecast:
             for c in self.channels
         }
 
-    def source_of(self, trajectory: int) -> TrainedSource:
+    def source_of(
+        self, trajectory: int, context: dict[str, np.ndarray] | None = None
+    ) -> TrainedSource:
         """A model of several sources takes an unfamiliar flow's statistics from its context."""
         if len(self.forecaster.sources) == 1:
             return self.trained
-        context = self._context(trajectory)
+        context = context or self._context(trajectory)
         trained, familiar = nearest(self.match.sources, context)
         if familiar:
             return trained
@@ -158,7 +160,8 @@ class Forecast:
 
     def frames(self, trajectory: int) -> Iterator[Frame]:
         """Each step's prediction. The holes stay those of the last context frame."""
-        trained, context = self.source_of(trajectory), self._context(trajectory)
+        context = self._context(trajectory)
+        trained = self.source_of(trajectory, context)
         codec, layout = replace(self.codec, description=trained.description), trained.layout
         holes = {name: np.isnan(fields[-1]) for name, fields in context.items()}
         past = [

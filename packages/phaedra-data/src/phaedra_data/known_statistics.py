@@ -9,6 +9,7 @@ import yaml
 
 from phaedra_data.description import DECLARED_STATISTICS, Description, Moments, Statistics
 from phaedra_data.errors import DataError
+from phaedra_data.names import component_name
 
 # What the authors' weights expect. They divide by the deviation plus 1e-6.
 _AUTHORS = {
@@ -76,7 +77,7 @@ def read_statistics(file: Path) -> Statistics:
         for name, entry in table.items():
             pair: Mapping[str, Any] = {key.lower(): value for key, value in entry.items()}
             for index in np.ndindex(np.shape(pair["mean"])):
-                label = "_".join(filter(None, (str(name), "".join("xyz"[i] for i in index))))
+                label = component_name(str(name), index)
                 statistics[label] = _moments(
                     label, *(np.array(pair[key])[index] for key in ("mean", "std"))
                 )

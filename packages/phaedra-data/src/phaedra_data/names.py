@@ -1,7 +1,7 @@
 """Matches the names that users type with those that files hold."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from phaedra_data.errors import DataError
@@ -30,6 +30,12 @@ def require(wanted: str, names: Iterable[str], kind: str) -> str:
 def listing(items: Iterable[object], most: int = 12) -> str:
     shown = [str(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def component_name(name: str, index: Iterable[int], axes: Sequence[str] = "xyz") -> str:
+    """Such as velocity_x or stress_xy. A scalar keeps its name."""
+    suffix = "".join(axes[i] for i in index)
+    return f"{name}_{suffix}" if suffix else name
 
 
 def natural_order(name: object) -> list[tuple[str, float]]:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from phaedra_data.contents import Contents
 from phaedra_data.errors import DataError
+from phaedra_data.names import component_name
 from phaedra_data.readers.tree import with_dims
 
 _SPLITS = {"train": "train", "valid": "validation", "test": "test"}
@@ -74,5 +75,5 @@ def _components(
                 d: dataset.sizes[d] for d in space
             }
             component = component.set_dims(sizes)
-        components["_".join(filter(None, (name, "".join(space[i] for i in index))))] = component
+        components[component_name(name, index, space)] = component
     return components
