@@ -176,8 +176,8 @@ def forecasts(lab: Lab) -> list[Claim]:
 
 
 def rates(lab: Lab) -> list[Claim]:
-    """The learning rates: nMAE on the validation split, after a quarter of the steps"""
-    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 4))
+    """The learning rates: nMAE on the validation split, after a third of the steps"""
+    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 3))
     trials = replace(lab, out=lab.out / "rates", data=replace(lab.data, size=size))
     runs = {preset: [Run(preset, rate=rate) for rate in TRIED_RATES] for preset in LABELS}
     trials.prepare((run, "validation") for own in runs.values() for run in own)

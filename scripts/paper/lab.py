@@ -28,8 +28,9 @@ from simulations import tokenized
 
 FORECAST_STEPS = 14
 GROUPS = {"OD1": OD1, "OD2": OD2}
-# On the compact backbone, each preset's best in the `rates` part. The paper's has Table 7's.
-RATES: dict[str, float] = {}
+# The presets that do better on the compact backbone at another rate than the recipe's 0.003.
+RATES = dict.fromkeys(("continuous", "vq-vae", "vq-vae-2", "residual-ablation"), 0.006)
+RATES["fsq"] = 0.0015
 _MULTIPLIERS = {2: [2, 4], 4: [2, 2, 4], 8: [1, 2, 4, 4], 16: [1, 2, 2, 4, 4]}
 
 

@@ -41,7 +41,7 @@ SIZES = {
     ),
     "laptop": Size(
         backbone="compact",
-        steps=4000,
+        steps=3000,
         batch=8,
         resolution=128,
         trajectories=20,
@@ -49,7 +49,7 @@ SIZES = {
         fine_frames=9,
         unseen_trajectories=4,
         scored_every=4,
-        surrogate_steps=3000,
+        surrogate_steps=2500,
         surrogate_trajectories=64,
     ),
     "full": Size(
