@@ -1,6 +1,8 @@
 """The GPU gives what the CPU gives. The other tests run their commands on it too."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -66,6 +68,17 @@ def test_mixed_precision_trains_as_float32_does(phaedra, trained, command, preci
     assert mixed == pytest.approx(exact, rel=0.3) and mixed != exact
     weights = load_file(f"{precision}/model.safetensors").values()
     assert {x.dtype for x in weights if x.is_floating_point()} == {torch.float32}
+
+
+@pytest.mark.parametrize("config", ["gpus", "fsdp"])
+def test_a_launch_on_one_gpu_trains_as_the_plain_command_does(phaedra, trained, config):
+    command = f"train-ar {trained / 'tokens'} --steps 60"
+    flags = f"--config_file {Path(__file__).parents[1]}/configs/{config}.yaml --num_processes 1"
+    launch = f"-m accelerate.commands.launch {flags} --main_process_port 0 -m phaedra_stack"
+    subprocess.run([sys.executable, *f"{launch} {command} --out launched".split()], check=True)
+    phaedra(f"{command} --out plain")
+    assert last_loss("launched") == pytest.approx(last_loss("plain"), rel=0.05)
+    Forecaster.from_pretrained("launched").forecast(trained / "test.nc", 1)
 
 
 def last_loss(folder):

@@ -14,6 +14,9 @@ from safetensors.torch import load_file
 
 from phaedra_data import TokenStore
 
+pytestmark = pytest.mark.skipif(
+    torch.cuda.is_available(), reason="these are for CPUs: set CUDA_VISIBLE_DEVICES to nothing"
+)
 ROOT = Path(__file__).parents[1]
 TRAININGS = {
     "surrogate": "train-ar tokens --steps 5 --batch-size 12",

@@ -1,4 +1,4 @@
-"""Training on two CPU processes against one, and what the paper's training would cost here.
+"""What the paper's training would cost here, and training on two processes against one.
 
 python scripts/benchmark_processes.py
 """
@@ -55,12 +55,13 @@ def paper_cost() -> None:
 
     with FlopCounterMode(display=False) as counter:
         step()
-    flops, seconds = counter.get_total_flops() / len(batch), median_seconds(step, 1) / len(batch)
+    flops = counter.get_total_flops() / len(batch)
+    seconds = median_seconds(step, 9 if device == "cuda" else 1) / len(batch)
     print_header(
         ["`paper-4x4` on", "TFLOP a sample", "Seconds a sample", "EFLOP in all", "Days in all"]
     )
     totals = flops * PAPER_SAMPLES / 1e18, seconds * PAPER_SAMPLES / 86_400
-    print_row(device, flops / 1e12, seconds, *totals)
+    print_row(device, flops / 1e12, f"{seconds:.3g}", *totals)
 
 
 def main() -> None:
@@ -68,8 +69,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=60)
     options = parser.parse_args()
     paper_cost()
-    with tempfile.TemporaryDirectory() as folder:
-        speed_up(Path(folder), options.steps)
+    if torch.cuda.device_count() != 1:
+        with tempfile.TemporaryDirectory() as folder:
+            speed_up(Path(folder), options.steps)
 
 
 if __name__ == "__main__":

@@ -94,9 +94,11 @@ def simulated(families: list[str], folder: Path) -> dict[str, Source]:
 def speed_table(name: str, tokenizer: PhaedraTokenizer) -> None:
     from torch.utils.flop_counter import FlopCounterMode
 
-    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / median_seconds(lambda: matrix @ matrix, 9)
-    paper, slowest = PhaedraTokenizer(PhaedraConfig.from_preset("paper-4x4")), None
+    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048, device=tokenizer.device)
+    # Reading a value waits for a GPU to finish.
+    peak = 2 * 2048**3 / median_seconds(lambda: (matrix @ matrix)[0, 0].item(), 9)
+    paper = PhaedraTokenizer(PhaedraConfig.from_preset("paper-4x4")).to(tokenizer.device)
+    slowest = None
     titles = ["Fields a call", "Round trips a second", "Times paper-4x4", "GFLOP"]
     print_header(["128x128", *titles, f"Share of {peak / 1e9:.0f} GFLOP/s"])
     for label, model, count, repeats in (
@@ -168,12 +170,13 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", action="append", default=[], type=Path, metavar="FILE")
     parser.add_argument("--tokenizer", default="compact-4x4")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--device", default="cpu", help="of every part but `large`")
     parser.add_argument("--large-field", nargs=2, type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     logging.disable_progress_bar()
     if options.large_field:
         return large_field(options.tokenizer, *options.large_field)
-    tokenizer = PhaedraTokenizer.from_pretrained(options.tokenizer)
+    tokenizer = PhaedraTokenizer.from_pretrained(options.tokenizer).to(options.device)
     megabytes = sum(tensor.nbytes for tensor in tokenizer.state_dict().values()) / 1e6
     print(f"{options.tokenizer}: {megabytes:.1f} MB, {torch.get_num_threads()} threads")
     for files in options.data if "files" in options.parts else ():
