@@ -84,7 +84,7 @@ def test_the_papers_recipe_saves_the_averages_and_runs_in_bfloat16(phaedra, drif
     phaedra(f"train-tokenizer in.nc {flags} --mixed-precision bf16 --out t")
     name = "codec.bottleneck.quant_conv.weight"
     saved, last = (load_file(f"{f}/model.safetensors")[name] for f in ("t", "t/checkpoint-3"))
-    states = torch.load("t/checkpoint-3/optimizer.pt")["state"]
+    states = torch.load("t/checkpoint-3/optimizer.pt", "cpu")["state"]
     assert torch.equal(saved, states[0]["average"]) and not torch.equal(saved, last)
     phaedra(f"train-tokenizer in.nc {flags} --out t --resume")
     assert torch.equal(load_file("t/model.safetensors")[name], saved)
