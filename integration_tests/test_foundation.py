@@ -38,7 +38,7 @@ def test_the_bundled_network_is_a_language_model(flows, vortices):
     moments = np.array([flows.description.statistics[name] for name in "uv"]).T[..., None, None]
     fields = vortices[["u", "v"]].to_dataarray().transpose("sample", "time", ...).values
     ids = interleave(flows.tokenizer.encode(fields[:, :2], *moments, periodic=True))
-    first = flows.model.config.layout.frame_length
+    ids, first = ids.to(flows.model.device), flows.model.config.layout.frame_length
     with torch.no_grad():
         assert (
             flows.model(ids[:, : first + 400], ids[:, : first + 400]).loss

@@ -1,6 +1,6 @@
 """How large the experiments are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -66,3 +66,5 @@ SIZES = {
         surrogate_trajectories=4000,
     ),
 }
+# The paper's network and recipe on the laptop's data, for a few minutes a model on one GPU.
+SIZES["gpu"] = replace(SIZES["laptop"], backbone="paper", steps=1000, batch=16)
