@@ -80,7 +80,7 @@ def reproduce(options: argparse.Namespace) -> None:
             print("\n## The claims")
             print_verdicts(lab, claims, options.seeds)
     on_main(lambda: (options.out / "results.md").write_text(text.getvalue()))
-    print(f"Wrote {options.out / 'results.md'}")
+    on_main(lambda: print(f"Wrote {options.out / 'results.md'}"))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ def cells(
 
 def comparison(lab: Lab) -> list[Claim]:
     """Tables 2, 5 and 19: the tokenizers in and out of distribution"""
-    lab.prepare(product(map(Run, LABELS), TESTS))
+    # IBQ takes longest by far, so the others train beside it.
+    lab.prepare(product(map(Run, sorted(LABELS, key=lambda preset: preset != "ibq")), TESTS))
     print_header(["Model", "Bits a value", "Codes used", "Data", *METRICS.values()])
     for preset, label in LABELS.items():
         theirs = dict(zip(TESTS, published.SUMMARY.get(preset, ()), strict=False))

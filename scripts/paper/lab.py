@@ -112,7 +112,7 @@ class Lab:
     def _trained(self, run: Run) -> Path:
         folder, size = self.out / "models" / run.name, self.data.size
         if not on_main((folder / "model.safetensors").exists):
-            print(f"Training {run.name}", file=sys.stderr)
+            on_main(lambda: print(f"Training {run.name}", file=sys.stderr))
             # Table 7 halves the batch at the high resolution.
             compact = size.backbone == "compact"
             halved = run.dataset == "fine" and not compact

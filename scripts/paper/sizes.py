@@ -67,4 +67,4 @@ SIZES = {
     ),
 }
 # The paper's network and recipe on the laptop's data, for a few minutes a model on one GPU.
-SIZES["gpu"] = replace(SIZES["laptop"], backbone="paper", steps=1000, batch=16)
+SIZES["gpu"] = replace(SIZES["laptop"], backbone="paper", steps=800, batch=16)
