@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+from PIL import Image
 
 from phaedra_data import DataError, DataWarning, open_source, open_sources, split_source
 from phaedra_data.splits import Windows
@@ -122,6 +123,22 @@ def test_unrelated_datasets_can_be_opened_apart(tmp_path, series):
         ("a.nc", "b.nc"),
         ("c.nc",),
     ]
+
+
+def test_grey_and_colour_images_of_one_size_are_opened_apart(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
+    for name, image in zip("abc", (pixels[0], pixels[1, ..., 0], pixels[2]), strict=True):
+        Image.fromarray(image).save(tmp_path / f"{name}.png")
+    colour, grey = open_sources(tmp_path)
+    np.testing.assert_array_equal(colour.field(1, 0, "image@blue"), pixels[2, ..., 2])
+    np.testing.assert_array_equal(grey.field(0, 0, "image"), pixels[1, ..., 0])
+
+
+def test_one_variable_at_other_levels_is_opened_apart(tmp_path, series):
+    high, low = (series([0, 1]).expand_dims(level=own) for own in ([250, 500], [850, 925]))
+    sources = open_sources(save(tmp_path, high=high, low=low))
+    names = [[*source.description.channel_names] for source in sources]
+    assert names == [["u@250", "u@500"], ["u@850", "u@925"]]
 
 
 def test_time_bounds_of_files_with_their_own_epochs(tmp_path, series):

@@ -45,11 +45,15 @@ def open_source(data: SourceLike, **options: Any) -> Source:
 def open_sources(data: SourceLike, **options: Any) -> list[Source]:
     """Like `open_source`, but unrelated datasets come back apart, each to get its own statistics.
 
-    Files are unrelated if they differ in title or grid size, or share only some of their channels.
+    Files are unrelated if they differ in title or grid size, or have some variables in common
+    but not the same channels.
     """
     chosen = ReadOptions(**options)
     found, parts, stamp = _describe_files(data, chosen)
-    kinds = {frozenset(part.description.channel_names) for part in parts}
+    # A grey image and a colour one have no channel in common, but they share a variable.
+    kinds = {
+        frozenset([*part.description.channel_names, *part.description.variables]) for part in parts
+    }
     overlap = sum(map(len, kinds)) > len(frozenset().union(*kinds))
     groups = defaultdict(list)
     for part in parts:
