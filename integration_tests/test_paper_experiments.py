@@ -29,17 +29,18 @@ def test_a_run_writes_its_scores_and_goes_on_where_it_stopped(phaedra):
     reproduce(options("--parts amplitudes"))
     assert Path("out/results.md").read_text() == results
     assert len(others) == 4 and all(f.stat().st_mtime_ns == time for f, time in others.items())
-    with pytest.raises(UsageError, match="another --size"):
-        reproduce(options("--size laptop"))
+    for change in ("--size laptop", "--steps 3", "--backbone paper"):
+        with pytest.raises(UsageError, match="another --size"):
+            reproduce(options(change))
 
 
 def test_a_mix_and_the_users_files_are_scored_as_evaluate_does(phaedra, drifting):
     for seed, name in enumerate(("a.nc", "b.nc", "era.nc")):
         drifting(3, seed=seed).to_netcdf(name)
     Path("mix.yaml").write_text("sources: [{files: a.nc, weight: 3}, {files: b.nc}]")
-    lab = opened_lab(options("--mix mix.yaml --weather era.nc"))
+    lab = opened_lab(options("--mix mix.yaml --weather era.nc --steps 3"))
     nmae = lab.scores(Run("fsq"), "weather")["nmae"]
-    flags = "--preset fsq --backbone compact --steps 2 --batch-size 2"
+    flags = "--preset fsq --backbone compact --steps 3 --batch-size 2 --learning-rate 0.0015"
     phaedra(f"train-tokenizer --config mix.yaml {flags} --out own")
     phaedra("evaluate era.nc --tokenizer own --json own.json")
     assert nmae == pytest.approx(json.loads(Path("own.json").read_text())["nmae"], rel=1e-6)

@@ -11,6 +11,7 @@ import io
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from joblib import cpu_count
@@ -36,6 +37,8 @@ def parsed_arguments(argv: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--out", type=Path, required=True)
     add("--size", choices=SIZES, default="laptop", help="smoke only tests the script")
+    add("--backbone", choices=("compact", "paper"), help="in place of the size's")
+    add("--steps", type=int, help="of each tokenizer, in place of the size's")
     add("--parts", nargs="+", choices=EXPERIMENTS, default=[part.__name__ for part in USUAL])
     add("--seeds", type=int, default=3, help="for close calls")
     add("--jobs", type=int, help=f"models trained at once: one for each core, up to {MOST_JOBS}")
@@ -46,11 +49,15 @@ def parsed_arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def opened_lab(options: argparse.Namespace) -> Lab:
-    size, shared = SIZES[options.size], processes().num_processes > 1
+    changes = {key: getattr(options, key) for key in ("backbone", "steps")}
+    size = replace(SIZES[options.size], **{k: v for k, v in changes.items() if v is not None})
+    shared = processes().num_processes > 1
     usual = 1 if shared or size.backbone == "paper" else min(cpu_count(), MOST_JOBS)
     jobs = usual if options.jobs is None else options.jobs
-    if min(jobs, options.seeds) < 1 or (shared and jobs > 1):
-        raise UsageError("Give --jobs and --seeds of 1 or more, and under accelerate one job.")
+    if min(jobs, options.seeds, size.steps) < 1:
+        raise UsageError("Give --jobs, --seeds and --steps of 1 or more.")
+    if shared and jobs > 1:
+        raise UsageError("Under accelerate the processes train one model together. Drop --jobs.")
     files = {kind: names for kind in KINDS if (names := getattr(options, kind))}
     # A wrong name is refused now, and not after hours of training.
     for names in files.values():
@@ -63,7 +70,9 @@ def opened_lab(options: argparse.Namespace) -> Lab:
 def claim_folder(out: Path, setup: str) -> None:
     mark = out / "setup.txt"
     if mark.exists() and mark.read_text() != setup:
-        raise UsageError(f"{out} holds a run of another --size or --mix. Name a new folder.")
+        raise UsageError(
+            f"{out} holds a run of another --size, --backbone, --steps or --mix. Name a new folder."
+        )
     out.mkdir(parents=True, exist_ok=True)
     mark.write_text(setup)
 
@@ -72,6 +81,8 @@ def reproduce(options: argparse.Namespace) -> None:
     lab, claims = opened_lab(options), []
     with redirect_stdout(io.StringIO()) as text:
         print(f"# The paper's experiments, at the {options.size} size\n")
+        size = lab.data.size
+        print(f"Each tokenizer took {size.steps:,} steps on the {size.backbone} backbone.")
         print("All scores are in percent. The paper's are in brackets.")
         for name in options.parts:
             print(f"\n## {EXPERIMENTS[name].__doc__}")

@@ -1,6 +1,6 @@
 """How large the experiments are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,3 @@ SIZES = {
         surrogate_trajectories=4000,
     ),
 }
-# The paper's network and recipe on the laptop's data, for a few minutes a model on one GPU.
-SIZES["gpu"] = replace(SIZES["laptop"], backbone="paper", steps=800, batch=16)
