@@ -60,6 +60,13 @@ def _comparison_claims(lab: Lab) -> list[Claim]:
         text = f"{text} the best baseline's ({LABELS[rival]})"
         return Claim(text, scores, limit, lambda ours, theirs: loss(ours) / loss(theirs))
 
+    def growth(test: str) -> Claim:
+        return Claim(
+            f"From ID to {test}, Phaedra's nMAE grows less than the continuous autoencoder's",
+            [Score(run, own) for run in (PHAEDRA, CONTINUOUS) for own in (test, "ID")],
+            ratio=lambda a, b, c, d: (a / b) / (c / d),
+        )
+
     ours = Score(PHAEDRA)
     return [
         Claim("Phaedra's nMAE is over 40% below FSQ's", [ours, Score(FSQ)], 0.6),
@@ -70,11 +77,7 @@ def _comparison_claims(lab: Lab) -> list[Claim]:
         Claim("A scalar amplitude beats a 5-D one", [ours, Score(Run("codebook-ablation"))]),
         Claim("Parallel streams beat residual ones", [ours, Score(Run("residual-ablation"))]),
         Claim("The continuous autoencoder beats Phaedra", [Score(CONTINUOUS), ours]),
-        Claim(
-            "From ID to OD1, Phaedra's nMAE grows less than the continuous autoencoder's",
-            [Score(run, test) for run in (PHAEDRA, CONTINUOUS) for test in ("OD1", "ID")],
-            ratio=lambda a, b, c, d: (a / b) / (c / d),
-        ),
+        *(growth(test) for test in ("OD1", "OD2")),
     ]
 
 
