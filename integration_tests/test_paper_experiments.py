@@ -46,6 +46,14 @@ def test_a_mix_and_the_users_files_are_scored_as_evaluate_does(phaedra, drifting
     assert nmae == pytest.approx(json.loads(Path("own.json").read_text())["nmae"], rel=1e-6)
 
 
+def test_another_length_is_trained_and_kept_apart(phaedra):
+    lab, run = opened_lab(options("")), Run("fsq", "density")
+    longer, short = lab.with_steps(20, "longer").scores(run), lab.scores(run)
+    assert longer["nmae"] < short["nmae"]
+    assert Path(f"out/longer/models/{run.name}/checkpoint-20").is_dir()
+    assert not Path("out/longer/data").exists()
+
+
 def test_a_missing_file_is_refused_before_any_work(phaedra):
     with pytest.raises(DataError, match="photos"):
         reproduce(options("--images photos"))

@@ -9,6 +9,7 @@ The same command continues a run that was stopped. The result is OUT/results.md.
 import argparse
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -95,6 +96,8 @@ def reproduce(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
+    # joblib replaces a worker that has grown by 300 MB between jobs. No work is lost.
+    warnings.filterwarnings("ignore", "A worker stopped")
     try:
         reproduce(parsed_arguments(sys.argv[1:]))
     except (UsageError, DataError, OSError) as error:

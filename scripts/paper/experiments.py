@@ -1,7 +1,6 @@
 """Each experiment prints its Markdown, saves its plot, and returns the claims that it tests."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import product
 from statistics import mean
 from typing import Any
@@ -181,8 +180,7 @@ def forecasts(lab: Lab) -> list[Claim]:
 
 def rates(lab: Lab) -> list[Claim]:
     """The learning rates: nMAE on the validation split, after a third of the steps"""
-    size = replace(lab.data.size, steps=max(1, lab.data.size.steps // 3))
-    trials = replace(lab, out=lab.out / "rates", data=replace(lab.data, size=size))
+    trials = lab.with_steps(max(1, lab.data.size.steps // 3), "rates")
     runs = {preset: [Run(preset, rate=rate) for rate in TRIED_RATES] for preset in LABELS}
     trials.prepare((run, "validation") for own in runs.values() for run in own)
     print_header(["Adam's peak rate", *map(str, TRIED_RATES)])
@@ -191,5 +189,17 @@ def rates(lab: Lab) -> list[Claim]:
     return []
 
 
+def longer(lab: Lab) -> list[Claim]:
+    """Whether the order survives four times the steps: nMAE in distribution"""
+    labs = lab, lab.with_steps(4 * lab.data.size.steps, "longer")
+    runs = [*map(Run, ("vq-vae-2", "fsq", "codebook-ablation", "residual-ablation")), PHAEDRA]
+    for own in labs:
+        own.prepare(product(runs, ["ID"]))
+    print_header(["Steps", *(LABELS[run.preset] for run in runs)])
+    for own in labs:
+        print_row(f"{own.data.size.steps:,}", *(own.scores(run)["nmae"] for run in runs))
+    return []
+
+
 USUAL = (comparison, scaling, amplitudes, real_files, forecasts)
-EXPERIMENTS = {experiment.__name__: experiment for experiment in (*USUAL, rates)}
+EXPERIMENTS = {experiment.__name__: experiment for experiment in (*USUAL, rates, longer)}

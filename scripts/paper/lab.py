@@ -4,7 +4,7 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +58,11 @@ class Lab:
     data: Data
     files: dict[str, list[str]]
     jobs: int = 1
+
+    def with_steps(self, steps: int, folder: str) -> "Lab":
+        """Keeps its models and scores in a subfolder, and shares the data."""
+        data = replace(self.data, size=replace(self.data.size, steps=steps))
+        return replace(self, out=self.out / folder, data=data)
 
     def prepare(self, wanted: Iterable[tuple[Run, str]]) -> None:
         """Trains and scores `jobs` runs at a time. A small network cannot keep two cores busy."""
