@@ -1,5 +1,7 @@
 """What the stack raises when it refuses a request."""
 
+from phaedra_data.errors import Advice
 
-class UsageError(ValueError):
+
+class UsageError(Advice, ValueError):
     """A request that cannot be met. The message gives the cause and the remedy."""

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from phaedra_data.errors import Advice
 from phaedra_stack.cli.parser import parse_arguments
 
 REFUSED, INTERRUPTED = 2, 130
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # By module, since importing each package's error would load torch for every command.
             if not type(error).__module__.startswith("phaedra_"):
                 raise
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {_with_flags(error)}", file=sys.stderr)
             return REFUSED
     return 0
 
@@ -43,4 +44,15 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     from phaedra_data.progress import is_first_process
 
     if is_first_process():
-        print(f"warning: {message}", file=sys.stderr)
+        print(f"warning: {_with_flags(message)}", file=sys.stderr)
+
+
+def _with_flags(message: object) -> str:
+    return message.spelled(_as_flag) if isinstance(message, Advice) else str(message)
+
+
+def _as_flag(name: str, value: Any) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if value is True or value is ...:
+        return flag
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, list | tuple) else value}"

@@ -1,9 +1,43 @@
-"""What the data package raises and warns."""
+"""What the data package raises and warns, and how a message names the option that mends it."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Self
+
+Spelling = Callable[[str, Any], str]
 
 
-class DataError(ValueError):
+def as_keyword(name: str, value: Any) -> str:
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+class Advice:
+    """A message in which `$name` stands for an option, which each interface spells its own way.
+
+    `Advice("Pass $stride.", stride=2)` reads "Pass stride=2." in Python. The value `...` names an
+    option without suggesting a value.
+    """
+
+    def __init__(self, message: str = "", /, **options: Any) -> None:
+        self.message, self.options = message, options
+
+    def spelled(self, spelling: Spelling) -> str:
+        def spell(found: re.Match[str]) -> str:
+            name = found[1]
+            return spelling(name, self.options[name]) if name in self.options else found[0]
+
+        return re.sub(r"\$(\w+)", spell, self.message)
+
+    def prefixed(self, place: str) -> Self:
+        return type(self)(f"{place}: {self.message}", **self.options)
+
+    def __str__(self) -> str:
+        return self.spelled(as_keyword)
+
+
+class DataError(Advice, ValueError):
     """Data that is refused. The message gives the cause and the remedy."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(Advice, UserWarning):
     """Data that is read, but probably not what its owner expects."""
