@@ -23,9 +23,9 @@ from transformers.utils import logging
 from measuring import median_seconds, print_header, print_row, run_python
 from peers import PEERS, without_holes
 from phaedra_data import Source, measure_statistics, open_source
-from phaedra_data.known_statistics import declared_statistics
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES, simulate
+from phaedra_data.statistics.published import declared_statistics
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
 from textures import textures
 

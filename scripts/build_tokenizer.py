@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from torch import Tensor
 from transformers import set_seed
 
-from phaedra_data.crops import ArrayFields, CropMixture
+from phaedra_data.sampling.crops import ArrayFields, CropMixture
 from phaedra_data.simulate.families import FAMILIES, TRAINING_FAMILIES
 from phaedra_data.simulate.navier_stokes import vorticity_of
 from phaedra_stack.training.loop import train

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from phaedra_ar import PhaedraARConfig
 from phaedra_ar.frame import FrameTransformer
 from phaedra_ar.layers import ZeroLinear
-from phaedra_data.mixture import Mixture
+from phaedra_data.sampling.mixture import Mixture
 from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
 from phaedra_stack.training.muon import MuonAdam
 from phaedra_stack.training.sequences import CONTEXT_NOISE

@@ -8,8 +8,8 @@ from typing import Any
 
 from paper.sizes import Size
 from phaedra_data import Source, measure_statistics, open_source, open_sources, split_source
+from phaedra_data.sampling.splits import frames_of
 from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES
-from phaedra_data.splits import frames_of
 from phaedra_stack.cli.commands import training_sources
 from phaedra_stack.cli.parser import parse_arguments
 from phaedra_stack.evaluation.reconstructions import with_scoring_statistics

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from phaedra_data import DataWarning, Description
-from phaedra_data.description import Channel
+from phaedra_data.core.description import Channel
 from phaedra_stack.errors import UsageError
 from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens, TokenizerError
 from phaedra_tokenizer.parallel import MAX_WORKERS, one_core_each

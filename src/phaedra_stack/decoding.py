@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from phaedra_data import TokenStore, write_netcdf
-from phaedra_data.progress import progress
-from phaedra_data.writer import Field
+from phaedra_data.core.progress import progress
+from phaedra_data.export.writer import Field
 from phaedra_stack import outputs
 from phaedra_stack.channels import ChannelCodec, one_channel
 from phaedra_stack.errors import UsageError

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from phaedra_data import Description, Source, measure_statistics, split_source
-from phaedra_data.authors_tokens import AuthorsTokens, holds_authors_tokens
-from phaedra_data.description import Channel, Statistics
-from phaedra_data.known_statistics import declared_statistics
+from phaedra_data.core.description import Channel, Statistics
+from phaedra_data.core.progress import progress
+from phaedra_data.ingest.layouts.authors_tokens import AuthorsTokens, holds_authors_tokens
 from phaedra_data.metrics import Averages, pointwise_errors
-from phaedra_data.progress import progress
-from phaedra_data.splits import SplitLike, Splits
+from phaedra_data.sampling.splits import SplitLike, Splits
+from phaedra_data.sampling.symmetries import Symmetry, symmetries
+from phaedra_data.statistics.published import declared_statistics
 from phaedra_data.store import writing
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, StreamShape
-from phaedra_data.symmetry import Symmetry, symmetries
 from phaedra_stack import outputs
 from phaedra_stack.channels import ChannelCodec, Ids, stack_channels, warn_of_clipping
 from phaedra_stack.errors import UsageError

@@ -1,6 +1,6 @@
 """What the stack raises when it refuses a request."""
 
-from phaedra_data.errors import Advice
+from phaedra_data.core.errors import Advice
 
 
 class UsageError(Advice, ValueError):

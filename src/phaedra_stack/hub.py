@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from phaedra_data import TokenStore
-from phaedra_data.description import COORDINATES_FILE, DESCRIPTION_FILE
+from phaedra_data.core.description import COORDINATES_FILE, DESCRIPTION_FILE
 from phaedra_data.store.manifest import MANIFEST_FILE
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.forecasting.loading import FORECASTER_FILE, bundled_names

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from phaedra_data import Description, Moments
-from phaedra_data.description import DESCRIPTION_FILE, Statistics
-from phaedra_data.files import local_path
-from phaedra_data.known_statistics import PDEGYM_STATISTICS, read_statistics
-from phaedra_data.names import find
+from phaedra_data.core.description import DESCRIPTION_FILE, Statistics
+from phaedra_data.core.names import find
+from phaedra_data.ingest.paths import local_path
+from phaedra_data.statistics.published import PDEGYM_STATISTICS, read_statistics
 from phaedra_stack.errors import UsageError
 
 StatisticsLike = str | Path | Mapping[str, tuple[float, float]]

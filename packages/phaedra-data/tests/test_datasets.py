@@ -17,12 +17,12 @@ from phaedra_data import (
     open_source,
     split_source,
 )
-from phaedra_data.known_statistics import read_statistics
 from phaedra_data.metrics import Averages, pointwise_errors
-from phaedra_data.mixture import Mixture
+from phaedra_data.sampling.mixture import Mixture
+from phaedra_data.sampling.symmetries import symmetries
 from phaedra_data.simulate import starts
 from phaedra_data.simulate.navier_stokes import vorticity_of
-from phaedra_data.symmetry import symmetries
+from phaedra_data.statistics.published import read_statistics
 
 
 @pytest.fixture

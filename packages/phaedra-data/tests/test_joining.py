@@ -5,8 +5,8 @@ import xarray as xr
 from PIL import Image
 
 from phaedra_data import DataError, DataWarning, open_source, open_sources, split_source
-from phaedra_data.splits import Windows
-from phaedra_data.writer import to_xarray, write_netcdf
+from phaedra_data.export.writer import to_xarray, write_netcdf
+from phaedra_data.sampling.splits import Windows
 
 
 def save(folder, **datasets):

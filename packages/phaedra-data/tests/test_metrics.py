@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from phaedra_data import open_source
-from phaedra_data.clock import clock_fields, year_seconds
+from phaedra_data.core.calendar_fields import clock_fields, year_seconds
 from phaedra_data.metrics import (
     TokenUsage,
     energy_spectrum,
@@ -17,7 +17,7 @@ from phaedra_data.metrics import (
     spectral_errors,
 )
 from phaedra_data.metrics.forecasts import ensemble_scores
-from phaedra_data.mixture import Mixture
+from phaedra_data.sampling.mixture import Mixture
 
 X = np.arange(64) * 2 * np.pi / 64
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from phaedra_data.errors import Advice
+from phaedra_data.core.errors import Advice
 from phaedra_stack.cli.parser import parse_arguments
 
 REFUSED, INTERRUPTED = 2, 130
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    from phaedra_data.progress import is_first_process
+    from phaedra_data.core.progress import is_first_process
 
     if is_first_process():
         print(f"warning: {_with_flags(message)}", file=sys.stderr)

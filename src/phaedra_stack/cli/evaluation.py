@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import phaedra_data
 import phaedra_stack
-from phaedra_data.names import listing
+from phaedra_data.core.names import listing
 from phaedra_stack import outputs
 from phaedra_stack.cli import printing
 from phaedra_stack.cli.inputs import (

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phaedra_data import Description, Source, split_source
+from phaedra_data.core.names import listing
+from phaedra_data.core.progress import is_first_process
+from phaedra_data.core.times import is_calendar
 from phaedra_data.metrics import Averages
-from phaedra_data.names import listing
-from phaedra_data.progress import is_first_process
-from phaedra_data.times import is_calendar
 
 if TYPE_CHECKING:
     from phaedra_stack.evaluation.forecasts import ForecastScores

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from phaedra_data import Source
+from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.metrics.forecasts import ensemble_scores, weighted_mean
-from phaedra_data.progress import progress
 from phaedra_stack.channels import ChannelCodec
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from phaedra_data import DataWarning, Source, measure_statistics
-from phaedra_data.description import Channel
-from phaedra_data.known_statistics import declared_statistics
+from phaedra_data.core.description import Channel
+from phaedra_data.core.names import listing
+from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, TokenUsage, field_errors
-from phaedra_data.names import listing
-from phaedra_data.progress import progress
+from phaedra_data.statistics.published import declared_statistics
 from phaedra_stack.channels import ChannelCodec, Ids, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import load_tokenizer

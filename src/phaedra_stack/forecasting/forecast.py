@@ -14,13 +14,13 @@ from einops import rearrange
 
 from phaedra_ar import PhaedraForCausalLM, deinterleave, interleave, member_quantiles, stock
 from phaedra_data import DataWarning, Source
-from phaedra_data.clock import year_seconds
-from phaedra_data.description import Channel
-from phaedra_data.future import describe_future, with_members
-from phaedra_data.names import find
-from phaedra_data.progress import progress
-from phaedra_data.times import same_step
-from phaedra_data.writer import Field
+from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.core.description import Channel
+from phaedra_data.core.names import find
+from phaedra_data.core.progress import progress
+from phaedra_data.core.times import same_step
+from phaedra_data.export.future import describe_future, with_members
+from phaedra_data.export.writer import Field
 from phaedra_stack.channels import ChannelCodec, Ids, one_channel, stack_channels, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics

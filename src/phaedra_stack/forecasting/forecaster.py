@@ -14,8 +14,8 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from phaedra_ar import Vocabulary
 from phaedra_data import Description, Source, open_source, write_netcdf
-from phaedra_data.opening import SourceLike
-from phaedra_data.writer import to_xarray
+from phaedra_data.export.writer import to_xarray
+from phaedra_data.ingest.opening import SourceLike
 from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast

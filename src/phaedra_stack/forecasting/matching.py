@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phaedra_data import DataError, Description, Moments
-from phaedra_data.grid import Axis, Orientation
-from phaedra_data.names import find
-from phaedra_data.times import same_step
+from phaedra_data.core.grid import Axis, Orientation
+from phaedra_data.core.names import find
+from phaedra_data.core.times import same_step
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.sources import TrainedSource
 

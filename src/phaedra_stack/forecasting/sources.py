@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from phaedra_ar import Noise, SequenceLayout
 from phaedra_data import Description
-from phaedra_data.clock import CLOCKS, clock_fields
+from phaedra_data.core.calendar_fields import CLOCKS, clock_fields
 
 # The names of a model's conditions, besides the user's parameters, have these prefixes.
 SOURCE, CLOCK, HOLES = "source:", "clock:", "site:holes"

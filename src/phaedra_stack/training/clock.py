@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from phaedra_data.progress import progress
+from phaedra_data.core.progress import progress
 from phaedra_stack.runtime import on_main, processes
 from phaedra_stack.training import checkpoints
 from phaedra_stack.training.settings import Settings

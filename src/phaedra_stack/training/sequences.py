@@ -11,8 +11,8 @@ from torch.utils.data import Dataset, default_collate
 from phaedra_ar import PhaedraForCausalLM, interleave
 from phaedra_ar.modeling import IGNORED
 from phaedra_data import TokenStore
-from phaedra_data.clock import year_seconds
-from phaedra_data.mixture import Mixture
+from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.sampling.mixture import Mixture
 from phaedra_data.store.manifest import Row
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.sources import ParameterRange, TrainedSource

@@ -7,9 +7,9 @@ from itertools import combinations
 
 from phaedra_ar import SequenceLayout
 from phaedra_data import DataError, TokenStore
-from phaedra_data.clock import CLOCKS, year_seconds
-from phaedra_data.grid import Orientation
-from phaedra_data.names import find, require
+from phaedra_data.core.calendar_fields import CLOCKS, year_seconds
+from phaedra_data.core.grid import Orientation
+from phaedra_data.core.names import find, require
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.sources import (
     HOLES,

@@ -8,14 +8,14 @@ import numpy as np
 import xarray as xr
 from joblib import Parallel, cpu_count, delayed
 
-from phaedra_data.description import Channel, Description, Variable
-from phaedra_data.errors import DataError
-from phaedra_data.grid import Axis, Grid
-from phaedra_data.names import require
-from phaedra_data.progress import progress
+from phaedra_data.core.description import Channel, Description, Variable
+from phaedra_data.core.errors import DataError
+from phaedra_data.core.grid import Axis, Grid
+from phaedra_data.core.names import require
+from phaedra_data.core.progress import progress
+from phaedra_data.export.writer import Field, write_netcdf
 from phaedra_data.simulate.families import FAMILIES, Fields, with_conserved_variables
 from phaedra_data.simulate.starts import cell_centres
-from phaedra_data.writer import Field, write_netcdf
 
 RESOLUTIONS = range(8, 2049)
 MAX_TRAJECTORY_POINTS = 2**28

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from phaedra_data.errors import DataError
-from phaedra_data.splits import Span, Splits
+from phaedra_data.core.errors import DataError
+from phaedra_data.sampling.splits import Span, Splits
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from phaedra_data.description import Description
-from phaedra_data.errors import DataError
-from phaedra_data.files import local_path
-from phaedra_data.splits import Span, Windows
+from phaedra_data.core.description import Description
+from phaedra_data.core.errors import DataError
+from phaedra_data.ingest.paths import local_path
+from phaedra_data.sampling.splits import Span, Windows
 from phaedra_data.store.manifest import Manifest, Row, Shard
 from phaedra_data.store.writing import checksum
 

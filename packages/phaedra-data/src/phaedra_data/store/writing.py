@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from phaedra_data.description import Description
+from phaedra_data.core.description import Description
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, Shard
 
 SHARD_POINTS = 2**25

@@ -1,0 +1,247 @@
+"""The one description of a source that travels with its arrays."""
+
+import hashlib
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from phaedra_data import times
+from phaedra_data.core.attributes import plain, storable
+from phaedra_data.core.errors import DataError
+from phaedra_data.core.grid import Axis, Grid, Orientation
+from phaedra_data.core.names import find, listing
+
+DESCRIPTION_FILE, COORDINATES_FILE = "description.json", "coordinates.nc"
+# The coordinate [sample, time] that holds the times where trajectories do not share them.
+OWN_TIMES = "trajectory_time"
+# The attributes in which a variable may bring its own statistics.
+DECLARED_STATISTICS = ("global_mean", "global_std")
+
+
+class Moments(NamedTuple):
+    mean: float
+    std: float
+
+
+Statistics = Mapping[str, Moments]
+
+
+class Span(NamedTuple):
+    """Frames `start` up to `stop` of a trajectory, under one of the grid's symmetries."""
+
+    trajectory: int
+    start: int
+    stop: int
+    symmetry: int = 0
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array as the file has it. `dtype` is the float type that it is read and written in."""
+
+    dims: tuple[str, ...]
+    dtype: str = "float32"
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One 2-D field of every frame: a variable at one `index` of its levels or components."""
+
+    name: str
+    variable: str
+    index: Mapping[str, int] = field(default_factory=dict)
+    non_negative: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """Trajectories of frames of channels on one grid.
+
+    Attributes:
+        samples: The axes that count trajectories, with their sizes, the slowest first.
+        time_dim: The axis that counts frames. None for steady data, whose trajectories have one.
+        lengths, origins: For each trajectory, its frames and the name of its (first) file.
+        coordinates: Every coordinate and attribute that is written back beside the fields.
+        masks: The channels of the `--mask` variable, which are kept exactly and have no tokens.
+        parameters: Each named scalar's value for each trajectory.
+        own_splits: Each trajectory's split, where the dataset defines one.
+        statistics: Each channel's training statistics, once they are known.
+    """
+
+    variables: Mapping[str, Variable]
+    channels: tuple[Channel, ...]
+    grid: Grid
+    samples: Mapping[str, int]
+    time_dim: str | None
+    lengths: tuple[int, ...]
+    origins: tuple[str, ...]
+    coordinates: xr.Dataset
+    masks: tuple[Channel, ...] = ()
+    parameters: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    own_splits: tuple[str, ...] | None = None
+    statistics: Statistics = field(default_factory=dict)
+
+    @property
+    def channel_names(self) -> list[str]:
+        return [channel.name for channel in self.channels]
+
+    @property
+    def frame_points(self) -> int:
+        return len(self.channels) * math.prod(self.grid.size)
+
+    def is_static(self, channel: Channel) -> bool:
+        """True for a channel that stays as it is while others change in time."""
+        return (
+            self.time_dim is not None and self.time_dim not in self.variables[channel.variable].dims
+        )
+
+    def place(self, channel: Channel, trajectory: int, frame: int) -> dict[str, int]:
+        """Where a field lies in its variable, from the slowest axis to change to the fastest."""
+        sample = np.unravel_index(trajectory, tuple(self.samples.values()) or (1,))
+        index: list[Any] = [
+            *zip(self.samples, sample, strict=False),
+            (self.time_dim, frame),
+            *channel.index.items(),
+        ]
+        return {
+            dim: int(i) for dim, i in index if dim in self.variables[channel.variable].dims and dim
+        }
+
+    @cached_property
+    def time_coordinate(self) -> xr.Variable | None:
+        known = self.coordinates.variables
+        found = known.get(OWN_TIMES, known.get(self.time_dim))
+        usable = found is not None and (
+            found.dtype.kind in "iufMm" or times.is_calendar(found.values)
+        )
+        return found if usable else None
+
+    @cached_property
+    def _time_table(self) -> np.ndarray:
+        """[trajectories or 1, frames]."""
+        if (coordinate := self.time_coordinate) is None:
+            return np.arange(max(self.lengths), dtype=float)[None]
+        values = coordinate.transpose(..., self.time_dim).values
+        return times.as_numbers(values, coordinate.attrs.get("units")).reshape(-1, values.shape[-1])
+
+    def times(self, trajectory: int) -> np.ndarray:
+        """In seconds where the unit is known. Frames without times are numbered."""
+        return self._time_table[trajectory % len(self._time_table), : self.lengths[trajectory]]
+
+    @cached_property
+    def time_step(self) -> float | None:
+        """The usual time between frames, or None where the source does not say."""
+        known = self.time_coordinate is not None
+        return times.usual_step(np.diff(self._time_table).ravel()) if known else None
+
+    def breaks(self, trajectory: int) -> list[int]:
+        """The frames that do not follow the one before by one time step."""
+        even = times.same_step(np.diff(self.times(trajectory)), self.time_step or 1.0)
+        return (np.flatnonzero(~even) + 1).tolist()
+
+    def with_statistics(self, statistics: Statistics) -> "Description":
+        chosen = {}
+        for name in self.channel_names:
+            if (known := find(name, statistics)) is None:
+                raise DataError(
+                    f"The statistics lack {name!r}; they cover {listing(statistics)}. "
+                    "Add it, leave it out with --variables, or match the names with --rename."
+                )
+            chosen[name] = statistics[known]
+        return replace(self, statistics=chosen)
+
+    def align(self, other: "Description", whose: str) -> tuple[list[str], Orientation]:
+        """`other`'s name for each of these channels, and how its fields map onto this grid."""
+        found = {name: find(name, other.channel_names) for name in self.channel_names}
+        if lacking := [name for name, match in found.items() if match is None]:
+            raise DataError(
+                f"{whose} lacks {listing(lacking)}; it has {listing(other.channel_names)}. "
+                "Add what is missing, or match the names with --rename OLD=NEW."
+            )
+        orientation = self.grid.orient(other.grid, f"Regrid {whose[0].lower()}{whose[1:]} first.")
+        return [match for match in found.values() if match], orientation
+
+    def only(self, names: Collection[str]) -> "Description":
+        """Just these channels, on level axes that hold no others."""
+        kept = [channel for channel in self.channels if channel.name in names]
+        dims = {dim for channel in kept for dim in channel.index}
+        used = {dim: sorted({c.index[dim] for c in kept if dim in c.index}) for dim in dims}
+        channels = (
+            replace(c, index={d: used[d].index(i) for d, i in c.index.items()}) for c in kept
+        )
+        return replace(
+            self,
+            variables={channel.variable: self.variables[channel.variable] for channel in kept},
+            channels=tuple(channels),
+            masks=(),
+            coordinates=self.coordinates.isel(used, missing_dims="ignore"),
+        )
+
+    def first_frames(self, count: int) -> "Description":
+        """The start of the first trajectory, without masks."""
+        kept = {dim: slice(1) for dim in self.samples} | {self.time_dim or "": slice(count)}
+        return replace(
+            self,
+            samples=dict.fromkeys(self.samples, 1),
+            lengths=(min(count, max(self.lengths)),),
+            origins=self.origins[:1],
+            coordinates=self.coordinates.isel(kept, missing_dims="ignore"),
+            masks=(),
+            parameters={name: values[:1] for name, values in self.parameters.items()},
+            own_splits=None,
+        )
+
+    def with_axis(self, dim: str, after: Collection[str] = ()) -> "Description":
+        """Every variable gains the axis `dim`, placed behind any of the axes `after`."""
+        variables = {}
+        for name, old in self.variables.items():
+            at = max((i + 1 for i, d in enumerate(old.dims) if d in after), default=0)
+            dims = old.dims if dim in old.dims else (*old.dims[:at], dim, *old.dims[at:])
+            variables[name] = replace(old, dims=dims)
+        return replace(self, variables=variables)
+
+    def _to_json(self) -> str:
+        record = asdict(replace(self, coordinates=xr.Dataset()))
+        del record["coordinates"]
+        return json.dumps(plain(record))
+
+    def digest(self) -> str:
+        """Differs between descriptions of other variables, grids, trajectories or times."""
+        return hashlib.sha256(self._to_json().encode() + self._time_table.tobytes()).hexdigest()
+
+    def save(self, folder: Path) -> None:
+        (folder / DESCRIPTION_FILE).write_text(self._to_json())
+        storable(self.coordinates).to_netcdf(folder / COORDINATES_FILE, engine="netcdf4")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Description":
+        file = folder / DESCRIPTION_FILE
+        try:
+            record = json.loads(file.read_bytes())
+            file = folder / COORDINATES_FILE
+            coordinates = xr.load_dataset(file, engine="netcdf4", decode_times=False)
+        except (OSError, ValueError) as error:
+            raise DataError(f"{file} is missing or damaged ({error}). Copy it again.") from error
+        first, second = (Axis(**_tuples(axis)) for axis in record["grid"]["axes"])
+        parsed: dict[str, Any] = {
+            "variables": {name: Variable(**_tuples(v)) for name, v in record["variables"].items()},
+            "grid": Grid((first, second)),
+            "coordinates": times.with_dates(coordinates),
+            "parameters": _tuples(record["parameters"]),
+            "statistics": {name: Moments(*pair) for name, pair in record["statistics"].items()},
+        } | {key: tuple(Channel(**c) for c in record[key]) for key in ("channels", "masks")}
+        return cls(**(_tuples(record) | parsed))
+
+
+def _tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
+    }

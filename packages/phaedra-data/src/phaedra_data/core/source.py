@@ -1,0 +1,91 @@
+"""A source: a description, and a way to read any one of its fields."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from phaedra_data.core.description import Channel, Description, Statistics
+from phaedra_data.core.errors import DataError
+
+# Takes a trajectory, a frame and a channel's name, and gives that field.
+Read = Callable[[int, int, str], np.ndarray]
+# NetCDF's default fill is 9.97e36, and files often do not declare it.
+_DEFAULT_FILL = 9.96e36, 9.98e36
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Fields are read when they are asked for, and come as floats [H, W] with NaN at the holes.
+
+    Attributes:
+        hole_value: The mask's value at the holes. None stands for anything above one half.
+        stamp: The sizes and times of the files, to notice when they change.
+        layout, notes, skipped: What `inspect` shows of how the files were understood.
+    """
+
+    description: Description
+    reader: Read
+    hole_value: float | None = None
+    stamp: str = ""
+    layout: str | None = None
+    notes: tuple[str, ...] = ()
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def with_statistics(self, statistics: Statistics) -> "Source":
+        return replace(self, description=self.description.with_statistics(statistics))
+
+    @cached_property
+    def _channels(self) -> dict[str, Channel]:
+        return {c.name: c for c in (*self.description.channels, *self.description.masks)}
+
+    def field(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        description, channel = self.description, self._channels[name]
+        if not 0 <= frame < description.lengths[trajectory]:
+            raise IndexError(f"Trajectory {trajectory} has no frame {frame}.")
+        dtype = description.variables[channel.variable].dtype
+        values = as_floats(self.reader(trajectory, frame, name), dtype)
+        if description.masks and channel not in description.masks:
+            mask = self.field(trajectory, frame, self._mask_for(channel).name)
+            solid = mask > 0.5 if self.hole_value is None else mask == self.hole_value
+            values[solid | np.isnan(mask)] = np.nan
+        if (infinite := np.isinf(values)).any():
+            point = zip(
+                description.grid.dims,
+                np.unravel_index(infinite.argmax(), values.shape),
+                strict=True,
+            )
+            index = description.place(channel, trajectory, frame) | dict(point)
+            place = ", ".join(f"{dim}={i}" for dim, i in index.items())
+            raise DataError(
+                f"{description.origins[trajectory]}: {name} is infinite at index ({place}). "
+                "Replace it, with NaN if the point is missing, or leave it out with --select or "
+                "--variables."
+            )
+        return values
+
+    def _mask_for(self, channel: Channel) -> Channel:
+        """The mask at the same level. A field without levels takes the first."""
+        masks = self.description.masks
+        fits = (m for m in masks if all(channel.index.get(d, 0) == i for d, i in m.index.items()))
+        return next(fits, masks[0])
+
+    def frame(self, trajectory: int, frame: int) -> np.ndarray:
+        """Every channel, [C, H, W]."""
+        return np.stack(
+            [self.field(trajectory, frame, name) for name in self.description.channel_names]
+        )
+
+    def frames(self) -> Iterator[tuple[int, int]]:
+        """Every (trajectory, frame), in the order that reads fastest."""
+        lengths = enumerate(self.description.lengths)
+        return ((trajectory, frame) for trajectory, length in lengths for frame in range(length))
+
+
+def as_floats(field: np.ndarray, dtype: str) -> np.ndarray:
+    """A fresh array in native order, with NaN for the default fill."""
+    values = np.array(field, dtype, order="C")
+    if np.fmax.reduce(values, axis=None) > _DEFAULT_FILL[0]:
+        values[(values > _DEFAULT_FILL[0]) & (values < _DEFAULT_FILL[1])] = np.nan
+    return values

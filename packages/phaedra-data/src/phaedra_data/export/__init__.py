@@ -1,0 +1,1 @@
+"""From fields and their description back to NetCDF or xarray."""

@@ -1,0 +1,105 @@
+"""Writes fields one at a time, on the axes and with the attributes of their description."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from phaedra_data.core.attributes import storable
+from phaedra_data.core.description import Channel, Description
+from phaedra_data.core.errors import DataError
+
+Field = tuple[int, int, str, np.ndarray]
+
+
+def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) -> None:
+    """`fields` gives (trajectory, frame, channel name, values [H, W]). What it leaves out is NaN.
+
+    Values are written as floats: packed with the input's range, new extremes would wrap around.
+    """
+    try:
+        _write(path, description, fields)
+    except RuntimeError as error:
+        if not str(error).startswith("NetCDF"):
+            raise
+        raise DataError(
+            f"The output could not be written ({error}). Free some disk space or, if NetCDF "
+            "refuses a name, encode again with --rename."
+        ) from error
+
+
+def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
+    coordinates = description.coordinates.copy()
+    shape = tuple(description.samples.values())
+    for name, numbers in description.parameters.items():
+        if name not in coordinates.variables and name not in description.variables:
+            coordinates[name] = (list(description.samples), np.reshape(numbers, shape))
+    coordinates = storable(coordinates)
+    coordinates.to_netcdf(path, engine="netcdf4")
+    channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
+    sizes = _axis_sizes(description)
+    with netCDF4.Dataset(path, "a") as file:
+        for dim in (dim for dim in sizes if dim not in file.dimensions):
+            file.createDimension(dim, sizes[dim])
+        arrays = {}
+        for name, variable in description.variables.items():
+            # A name with slashes becomes a variable inside groups, as it was in its file.
+            array = arrays[name] = file.createVariable(
+                name, variable.dtype, variable.dims, fill_value=np.nan
+            )
+            attrs = dict(variable.attrs)
+            if all(
+                channel.non_negative for channel in channels.values() if channel.variable == name
+            ):
+                attrs["valid_min"] = np.zeros((), variable.dtype)
+            linked = [
+                n
+                for n, c in coordinates.coords.items()
+                if n not in sizes and set(c.dims) <= set(variable.dims)
+            ]
+            array.setncatts(attrs | ({"coordinates": " ".join(map(str, linked))} if linked else {}))
+            array.set_auto_maskandscale(False)
+        for trajectory, frame, name, values in fields:
+            _put(arrays, description, channels[name], (trajectory, frame), values)
+
+
+def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
+    """What `write_netcdf` would write, in memory."""
+    sizes, variables = _axis_sizes(description), description.variables
+    channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
+    arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
+    for trajectory, frame, name, values in fields:
+        _put(arrays, description, channels[name], (trajectory, frame), values)
+    return description.coordinates.assign(
+        {n: (v.dims, arrays[n], v.attrs) for n, v in variables.items()}
+    )
+
+
+def _put(
+    arrays: dict[str, Any],
+    description: Description,
+    channel: Channel,
+    at: tuple[int, int],
+    values: np.ndarray,
+) -> None:
+    dims, (first, second) = description.variables[channel.variable].dims, description.grid.dims
+    place = description.place(channel, *at)
+    in_order = dims.index(first) < dims.index(second)
+    arrays[channel.variable][tuple(place.get(d, slice(None)) for d in dims)] = (
+        values if in_order else values.T
+    )
+
+
+def _axis_sizes(description: Description) -> dict[str, int]:
+    sizes = dict(description.samples) | dict(
+        zip(description.grid.dims, description.grid.size, strict=True)
+    )
+    if description.time_dim:
+        sizes[description.time_dim] = max(description.lengths)
+    for channel in (*description.channels, *description.masks):
+        for dim, i in channel.index.items():
+            sizes[dim] = max(sizes.get(dim, 0), description.coordinates.sizes.get(dim, 0), i + 1)
+    return sizes

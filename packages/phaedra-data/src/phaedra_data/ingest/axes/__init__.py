@@ -1,0 +1,1 @@
+"""Names for axes that have none, and each axis's part in a field."""

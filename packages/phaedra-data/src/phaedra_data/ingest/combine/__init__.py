@@ -1,0 +1,1 @@
+"""From many described files to one source."""

@@ -1,0 +1,37 @@
+"""Reads the fields of one file, and pairs any reader with its description."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phaedra_data.core.description import Description
+from phaedra_data.core.source import Read
+from phaedra_data.ingest.describe.one_file import Part
+from phaedra_data.ingest.formats import reading
+from phaedra_data.ingest.formats.block_cache import BlockCache
+
+SEPARATELY = "Regrid the files to one grid, or read them separately."
+
+
+@dataclass
+class Joined:
+    description: Description
+    read: Read
+
+
+class PartReader:
+    """Reads one file's fields, on the grid and under the channel names of the first file."""
+
+    def __init__(self, part: Part, first: Description, cache: BlockCache) -> None:
+        self.own, self.cache, self.origin = part.description, cache, part.contents.origin
+        self.arrays = {name: part.contents.dataset.variables[name] for name in self.own.variables}
+        self.channels = {channel.name: channel for channel in self.own.channels}
+        with reading(self.origin):
+            self.orientation = first.grid.orient(self.own.grid, SEPARATELY)
+
+    def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        channel = self.channels[name]
+        array, index = self.arrays[channel.variable], self.own.place(channel, trajectory, frame)
+        with reading(self.origin):
+            field = self.cache.field(channel.variable, array, index, self.own.grid.dims)
+        return self.orientation.apply(field)

@@ -1,0 +1,112 @@
+"""Puts files with different variables side by side."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from phaedra_data.core.description import Description, Variable
+from phaedra_data.core.errors import DataError
+from phaedra_data.core.names import listing
+from phaedra_data.ingest.combine.file_reader import SEPARATELY, Joined, Read
+
+
+@dataclass
+class _Member:
+    """Some of the variables. A single trajectory or a single frame of theirs stands for all."""
+
+    own: Description
+    read: Read
+    varies_by_sample: bool
+    varies_in_time: bool
+
+
+@dataclass
+class _SideBySide:
+    members: dict[str, _Member]
+
+    def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        member = self.members[name]
+        return member.read(
+            trajectory * member.varies_by_sample, frame * member.varies_in_time, name
+        )
+
+
+def merge(stacks: list[Joined]) -> Joined:
+    """The grid is the first's, and the trajectories and times are those of the largest."""
+    if len(stacks) == 1:
+        return stacks[0]
+    first, members = stacks[0].description, dict[str, _Member]()
+    lead = max((stack.description for stack in stacks), key=lambda own: sum(own.lengths))
+    off_grid = lead.coordinates.drop_dims(lead.grid.dims, errors="ignore")
+    merged = replace(lead, variables={}, channels=(), grid=first.grid, coordinates=off_grid)
+    for stack in stacks:
+        own = stack.description
+        by_sample = len(own.lengths) > 1 or len(lead.lengths) == 1
+        member = _Member(own, stack.read, by_sample, max(own.lengths) > 1 or max(lead.lengths) == 1)
+        _check_mergeable(merged, member)
+        repeats = 1 if by_sample else len(lead.lengths)
+        merged = replace(
+            merged,
+            variables={**merged.variables, **_variables(merged, member)},
+            channels=merged.channels + own.channels,
+            coordinates=_coordinates(merged, own, with_grid=own is first),
+            parameters={n: v * repeats for n, v in own.parameters.items()}
+            | dict(merged.parameters),
+        )
+        members |= dict.fromkeys(own.channel_names, member)
+    return Joined(merged, _SideBySide(members))
+
+
+def _variables(merged: Description, member: _Member) -> dict[str, Variable]:
+    """The member's variables, on the merged axes."""
+    own = member.own
+    swapped = merged.grid.orient(own.grid, SEPARATELY).swap
+    space = zip(own.grid.dims[::-1] if swapped else own.grid.dims, merged.grid.dims, strict=True)
+    becomes: dict[str | None, tuple[str, ...]] = {old: (new,) for old, new in space}
+    becomes[own.time_dim] = (merged.time_dim,) if member.varies_in_time and merged.time_dim else ()
+    if own.samples != merged.samples:
+        becomes |= dict.fromkeys(own.samples, ())
+        if member.varies_by_sample and own.samples:
+            becomes[next(iter(own.samples))] = tuple(merged.samples)
+    return {
+        name: replace(old, dims=tuple(new for dim in old.dims for new in becomes.get(dim, (dim,))))
+        for name, old in own.variables.items()
+    }
+
+
+def _coordinates(merged: Description, own: Description, with_grid: bool) -> xr.Dataset:
+    shared = [*own.samples, own.time_dim, *(() if with_grid else own.grid.dims)]
+    known, extra = merged.coordinates, own.coordinates.drop_dims(shared, errors="ignore")
+    for dim in set(extra.indexes) & set(known.indexes):
+        if not extra.variables[dim].equals(known.variables[dim]):
+            raise DataError(
+                f"{own.origins[0]} has other {dim} values than the files beside it. Choose common "
+                "ones with --select, or read them separately."
+            )
+    return xr.merge([known, extra], compat="override", join="exact", combine_attrs="override")
+
+
+def _check_mergeable(merged: Description, member: _Member) -> None:
+    own, count = member.own, len(member.own.lengths)
+    where = f"{own.origins[0]} ({listing(own.channel_names, 6)})"
+    if set(own.variables) & set(merged.variables):
+        raise DataError(
+            f"{where} shares only some channels with the files beside it "
+            f"({listing(merged.channel_names, 6)}). Choose common ones with --variables or "
+            "--select, or read the files separately."
+        )
+    if member.varies_by_sample and count != len(merged.lengths):
+        raise DataError(
+            f"{where} has {count} trajectories, and the other variables {len(merged.lengths)}. "
+            "Add the missing files, or if they are one variable, use --rename or --join samples."
+        )
+    timed = own.time_coordinate is not None and merged.time_coordinate is not None
+    slack = 0.01 * (merged.time_step or 0) if timed else np.inf
+    for i in range(len(merged.lengths) if member.varies_in_time else 0):
+        mine, theirs = own.times(i % count), merged.times(i)
+        if len(mine) != len(theirs) or abs(mine - theirs).max() > slack:
+            raise DataError(
+                f"{where} covers other times than {merged.origins[i]}. Add the missing files, or "
+                "read them separately."
+            )

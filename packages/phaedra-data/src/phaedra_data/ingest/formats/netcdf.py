@@ -1,0 +1,40 @@
+"""NetCDF 3 and 4, and GRIB: the formats that xarray reads by itself."""
+
+import warnings
+from pathlib import Path
+
+import xarray as xr
+
+from phaedra_data.ingest.formats.tree import UNDECODED, Tree, optional_module
+
+
+def read_netcdf(path: Path) -> Tree:
+    groups = xr.open_groups(path, engine="netcdf4", **UNDECODED)
+    return {name.strip("/"): dataset for name, dataset in groups.items()}
+
+
+def read_classic_netcdf(path: Path) -> Tree:
+    """The NetCDF library reads zeros past the end of a cut-off file, where SciPy's reader fails."""
+    from scipy.io import netcdf_file
+
+    tree = read_netcdf(path)
+    with path.open("rb") as file:
+        readable_by_scipy = file.read(4) != b"CDF\x05"
+    if tree[""].nbytes > path.stat().st_size:
+        raise EOFError("it is shorter than its header says")
+    if readable_by_scipy:
+        with warnings.catch_warnings(action="ignore"):
+            netcdf_file(path, mmap=True).close()
+    return tree
+
+
+def read_grib(path: Path) -> Tree:
+    """One dataset for each kind of level. Keys that start with a space add no path to names."""
+    cfgrib = optional_module("cfgrib", "grib")
+    # Without an index path, cfgrib leaves no file beside the user's.
+    settings = {"indexpath": "", "errors": "raise"}
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        datasets = cfgrib.open_datasets(path, backend_kwargs=settings, cache=False)
+    for dataset in datasets:
+        dataset.attrs.pop("history", None)  # It holds the time of this reading.
+    return {" " * i: dataset for i, dataset in enumerate(datasets)}

@@ -1,0 +1,56 @@
+"""How to read a source: the command line's reading flags, as data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from phaedra_data.core.errors import DataError
+
+JOINS = ("auto", "time", "samples")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The keywords of `open_source`.
+
+    Attributes:
+        variables: The variables or channels to read. By default, every field on the main grid.
+        dims: Names for the axes, in order, such as ("sample", "time", "x", "y").
+        select: For each axis, the values to keep or "first:last" ranges, both ends included.
+            An axis without coordinates is selected by position.
+        stride: Keep every n-th frame.
+        join: Whether files with the same variables follow each other in `time`, or are `samples`.
+        rename: New names for variables, channels or axes. The other options use the new names.
+        periodic: True, False, or the names of the periodic axes. By default, what the file says.
+        mask: A variable that is above one half at the holes, or "NAME=VALUE" for holes at a value.
+        parameters: Scalars of each trajectory, read from variables or attributes.
+        non_negative: Variables that must not go below zero in decoding and in forecasts.
+    """
+
+    variables: Sequence[str] = ()
+    dims: Sequence[str] = ()
+    select: Mapping[str, Any] = field(default_factory=dict)
+    stride: int = 1
+    join: str = "auto"
+    rename: Mapping[str, str] = field(default_factory=dict)
+    periodic: bool | Sequence[str] | None = None
+    mask: str | None = None
+    parameters: Sequence[str] = ()
+    non_negative: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("variables", "dims", "periodic", "parameters", "non_negative"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(
+                    self, name, [word.strip() for word in text.split(",") if word.strip()]
+                )
+        if self.stride < 1:
+            raise DataError(f"--stride is {self.stride}. Give a whole number from 1.")
+        if self.join not in JOINS:
+            raise DataError(f"Unknown --join {self.join!r}. Use one of: {', '.join(JOINS)}.")
+        if len(set(self.dims)) < len(self.dims):
+            raise DataError(f"--dims {','.join(self.dims)} repeats a name. Give each axis its own.")
+
+    @property
+    def mask_variable(self) -> str | None:
+        return self.mask and self.mask.partition("=")[0]

@@ -1,0 +1,1 @@
+"""The part of the data that the options keep."""

@@ -1,0 +1,1 @@
+"""What a training draws from a source: splits, crops, mixtures, symmetries and datasets."""
