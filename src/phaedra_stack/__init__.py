@@ -1,6 +1,11 @@
-"""Joins data, tokenizer and surrogate: forecasts, training and the command line."""
+"""Joins data, tokenizer and surrogate. Each command is a function here, of the same name."""
+
+import sys
 
 import lazy_loader
 
+from phaedra_stack.aliases import MovedModules
+
 # The names are listed in __init__.pyi. Loading them on use keeps `phaedra --help` quick.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+sys.meta_path.append(MovedModules())

@@ -1,3 +1,4 @@
+from .common_error import PhaedraError as PhaedraError
 from .decoding import decode_store as decode_store
 from .encoding import encode_source as encode_source
 from .errors import UsageError as UsageError
