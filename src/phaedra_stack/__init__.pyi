@@ -1,12 +1,12 @@
 from .common_error import PhaedraError as PhaedraError
-from .decoding import decode_store as decode_store
-from .encoding import encode_source as encode_source
 from .errors import UsageError as UsageError
 from .evaluation.forecasts import evaluate_forecasts as evaluate_forecasts
 from .evaluation.reconstructions import evaluate_reconstruction as evaluate_reconstruction
 from .evaluation.reconstructions import evaluate_tokenizer as evaluate_tokenizer
 from .forecasting.forecaster import Forecaster as Forecaster
-from .hub import push_to_hub as push_to_hub
+from .sharing.hub import push_to_hub as push_to_hub
+from .stores.decoding import decode_store as decode_store
+from .stores.encoding import encode_source as encode_source
 from .training.settings import Settings as Settings
 from .training.surrogate import train_surrogate as train_surrogate
 from .training.tokenizer import train_tokenizer as train_tokenizer

@@ -9,6 +9,12 @@ from typing import Any
 
 # Old name: new name, both within this package.
 MOVED: dict[str, str] = {
+    "channels": "stores.channels",
+    "decoding": "stores.decoding",
+    "encoding": "stores.encoding",
+    "provenance": "stores.provenance",
+    "statistics": "stores.statistics",
+    "hub": "sharing.hub",
 }
 
 

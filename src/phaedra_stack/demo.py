@@ -5,10 +5,10 @@ from pathlib import Path
 from phaedra_data import TokenStore, open_source
 from phaedra_data.simulate import simulate
 from phaedra_stack import outputs
-from phaedra_stack.encoding import encode_source
 from phaedra_stack.evaluation.forecast_report import forecast_report
 from phaedra_stack.evaluation.forecasts import ForecastScores, evaluate_forecasts
 from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.stores.encoding import encode_source
 from phaedra_stack.training.settings import Settings
 from phaedra_stack.training.surrogate import train_surrogate
 

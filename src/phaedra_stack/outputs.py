@@ -34,8 +34,12 @@ def check_folder(path: Path, overwrite: bool, marks: Iterable[str], kind: str) -
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
+def new_file(
+    path: str | Path, overwrite: bool = True, inputs: Iterable[object] = ()
+) -> Iterator[Path]:
     """Yields a hidden file beside `path`, which takes its place if nothing goes wrong."""
+    path = Path(path)
+    check_file(path, overwrite, [one for one in inputs if isinstance(one, str | Path)])
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

@@ -78,7 +78,7 @@ def decode(options: Namespace) -> None:
 
 def training_sources(options: Namespace) -> tuple[list["Source"], list[float] | None]:
     """An entry of a settings file is one source. Its weight is 1 where only others have one."""
-    from phaedra_stack.statistics import load_statistics
+    from phaedra_stack.stores.statistics import load_statistics
 
     sources, entries = [], options.sources or [options]
     for entry in entries:

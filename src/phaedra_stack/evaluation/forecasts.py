@@ -10,10 +10,10 @@ from phaedra_data import Source
 from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.metrics.forecasts import ensemble_scores, weighted_mean
-from phaedra_stack.channels import ChannelCodec
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.stores.channels import ChannelCodec
 
 METHODS = ("forecast", "persistence", "tokenizer")
 WEATHER_METHODS = ("forecast", "persistence", "climatology")

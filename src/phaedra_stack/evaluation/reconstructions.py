@@ -15,10 +15,10 @@ from phaedra_data.core.names import listing
 from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, TokenUsage, field_errors
 from phaedra_data.statistics.published import declared_statistics
-from phaedra_stack.channels import ChannelCodec, Ids, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import load_tokenizer
-from phaedra_stack.statistics import StatisticsLike, load_statistics
+from phaedra_stack.stores.channels import ChannelCodec, Ids, warn_of_clipping
+from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer
 
 PICTURED_CHANNELS = 6

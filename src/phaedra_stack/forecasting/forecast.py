@@ -21,10 +21,16 @@ from phaedra_data.core.progress import progress
 from phaedra_data.core.times import same_step
 from phaedra_data.export.future import describe_future, with_members
 from phaedra_data.export.writer import Field
-from phaedra_stack.channels import ChannelCodec, Ids, one_channel, stack_channels, warn_of_clipping
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
 from phaedra_stack.forecasting.sources import TrainedSource
+from phaedra_stack.stores.channels import (
+    ChannelCodec,
+    Ids,
+    one_channel,
+    stack_channels,
+    warn_of_clipping,
+)
 
 if TYPE_CHECKING:
     from phaedra_stack.forecasting.forecaster import Forecaster

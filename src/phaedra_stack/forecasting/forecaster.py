@@ -20,6 +20,7 @@ from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.loading import FORECASTER_FILE, locate
+from phaedra_stack.forecasting.publishing import push_surrogate
 from phaedra_stack.forecasting.sources import ParameterRange, TrainedSource
 from phaedra_stack.runtime import TOKENIZER_FOLDER, load_tokenizer, processes
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
@@ -119,8 +120,6 @@ class Forecaster:
 
     def push_to_hub(self, repo_id: str, license: str | None = None, **options: Any) -> str:
         """Publishes all that a forecast needs, with a card. See `phaedra_stack.push_to_hub`."""
-        from phaedra_stack.hub import push_surrogate
-
         return push_surrogate(self, repo_id, license, options)
 
     def example_input(self) -> Source:
@@ -157,9 +156,8 @@ class Forecaster:
         **options: Any,
     ) -> None:
         """Takes `forecast`'s options and streams to NetCDF: memory does not grow with the steps."""
-        outputs.check_file(Path(out), overwrite)
-        forecast = Forecast(self, self._opened(dataset), steps, **options)
-        with outputs.new_file(Path(out)) as draft:
+        with outputs.new_file(out, overwrite, [dataset]) as draft:
+            forecast = Forecast(self, self._opened(dataset), steps, **options)
             write_netcdf(draft, forecast.description, forecast.fields())
 
     def _opened(self, dataset: Source | SourceLike) -> Source:

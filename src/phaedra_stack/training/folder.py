@@ -1,7 +1,7 @@
 """A training run's output folder: checkpoints while it runs, and the model once it has finished."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -29,6 +29,12 @@ def check(out: Path, resume: bool, overwrite: bool) -> None:
         )
 
     on_main(on_disk)
+
+
+@contextmanager
+def claimed(out: Path, resume: bool, overwrite: bool, inputs: Iterable[object]) -> Iterator[None]:
+    check(out, resume, overwrite)
+    yield
 
 
 @contextmanager

@@ -9,12 +9,12 @@ from transformers import PreTrainedModel, set_seed
 
 from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, Vocabulary, stock
 from phaedra_data import TokenStore
-from phaedra_stack.decoding import tokenizer_of
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.forecasting.loading import FORECASTER_FILE
 from phaedra_stack.forecasting.sources import HOLES, TrainedSource, source_scalars
-from phaedra_stack.provenance import variable_table
+from phaedra_stack.stores.decoding import tokenizer_of
+from phaedra_stack.stores.provenance import variable_table
 from phaedra_stack.training import folder
 from phaedra_stack.training.loop import Summary, train
 from phaedra_stack.training.sequences import CONTEXT_NOISE, Sequences, StoreSequences
@@ -55,30 +55,36 @@ def train_surrogate(
             0.3. More steadies long rollouts, and costs accuracy in short ones.
     """
     stores, out = [stores] if isinstance(stores, TokenStore) else stores, Path(out)
-    folder.check(out, settings.resume, overwrite)
-    base = Forecaster.from_pretrained(start) if start else None
-    tokenizer = tokenizer_of(stores[0], base.tokenizer if base else tokenizer)
-    for store in stores:
-        tokenizer_of(store, tokenizer)
-    data = lay_out(stores, tokenizer, given, base.ranges if base else {})
-    if context is None:
-        context = base.context if base else 1
-    if context < 1:
-        raise UsageError(f"--context is {context}. A prediction needs at least 1 frame.")
-    noise = CONTEXT_NOISE if context_noise is None else context_noise
-    if not 0 <= noise < 1000:
-        raise UsageError(
-            f"--context-noise is {noise}. Give a number of levels from 0, such as 0.5."
-        )
-    set_seed(settings.seed)
-    model = _model(base, preset, [own.trained for own in data], tokenizer, context)
-    recipe = WIDE if model.config.hidden_size >= WIDE_FROM else RECIPE
-    samples = Sequences(data, model, settings.seed, recipe.global_batch(settings), noise)
-    checksums = [sorted(store.manifest.checksums.values()) for store in stores]
-    facts = [checksums, [own.trained.layout for own in data], str(start or preset), context, noise]
-    summary = train(model, samples, out, settings, recipe, facts, samples.collate)
-    origin = base.provenance.inherited(start) if base else Provenance()
-    folder.save(lambda: _finished(model, tokenizer, data, origin), out, FORECASTER_FILE)
+    with folder.claimed(out, settings.resume, overwrite, [*stores, start, tokenizer, preset]):
+        base = Forecaster.from_pretrained(start) if start else None
+        tokenizer = tokenizer_of(stores[0], base.tokenizer if base else tokenizer)
+        for store in stores:
+            tokenizer_of(store, tokenizer)
+        data = lay_out(stores, tokenizer, given, base.ranges if base else {})
+        if context is None:
+            context = base.context if base else 1
+        if context < 1:
+            raise UsageError(f"--context is {context}. A prediction needs at least 1 frame.")
+        noise = CONTEXT_NOISE if context_noise is None else context_noise
+        if not 0 <= noise < 1000:
+            raise UsageError(
+                f"--context-noise is {noise}. Give a number of levels from 0, such as 0.5."
+            )
+        set_seed(settings.seed)
+        model = _model(base, preset, [own.trained for own in data], tokenizer, context)
+        recipe = WIDE if model.config.hidden_size >= WIDE_FROM else RECIPE
+        samples = Sequences(data, model, settings.seed, recipe.global_batch(settings), noise)
+        checksums = [sorted(store.manifest.checksums.values()) for store in stores]
+        facts = [
+            checksums,
+            [own.trained.layout for own in data],
+            str(start or preset),
+            context,
+            noise,
+        ]
+        summary = train(model, samples, out, settings, recipe, facts, samples.collate)
+        origin = base.provenance.inherited(start) if base else Provenance()
+        folder.save(lambda: _finished(model, tokenizer, data, origin), out, FORECASTER_FILE)
     return summary
 
 

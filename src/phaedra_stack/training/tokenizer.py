@@ -9,11 +9,11 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from phaedra_data import ChannelDataset, CropMixture, Source, split_source
 from phaedra_data.metrics import pointwise_errors
-from phaedra_stack.channels import ChannelCodec
 from phaedra_stack.errors import UsageError
-from phaedra_stack.provenance import terms_of, variable_table
 from phaedra_stack.runtime import DEFAULT_TOKENIZER, load_tokenizer
-from phaedra_stack.statistics import StatisticsLike, load_statistics
+from phaedra_stack.stores.channels import ChannelCodec
+from phaedra_stack.stores.provenance import terms_of, variable_table
+from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
 from phaedra_stack.training import folder
 from phaedra_stack.training.loop import Summary, train
 from phaedra_stack.training.settings import Recipe, Settings
@@ -56,27 +56,29 @@ def train_tokenizer(
             `quick` is Muon with a decaying rate, and the default on the compact one.
     """
     sources, out = [sources] if isinstance(sources, Source) else sources, Path(out)
-    folder.check(out, settings.resume, overwrite)
-    set_seed(settings.seed)
-    start = start or PhaedraConfig.from_preset(DEFAULT_TOKENIZER)
-    fresh = isinstance(start, PhaedraConfig)
-    model = PhaedraTokenizer(start) if isinstance(start, PhaedraConfig) else load_tokenizer(start)
-    origin = model.provenance.inherited(None if isinstance(start, PhaedraConfig) else start)
-    chosen = _recipe(recipe, model.config, fresh)
-    if statistics is not None:
-        sources = [source.with_statistics(load_statistics(statistics)) for source in sources]
-    fields = [ChannelDataset(source) for source in sources]
-    if not all(fields):
-        raise UsageError("The data has no training split. Add the dataset's training files.")
-    side = crop_side(model.config, max(max(dataset.size) for dataset in fields))
-    quick = chosen.matrix_rate is not None
-    weights = weights or ([1.0] * len(fields) if quick else None)
-    samples = CropMixture(fields, side, weights, settings.seed, augment=quick)
-    digests = [dataset.source.description.digest() for dataset in fields]
-    facts = [digests, weights, model.config.settings(), chosen]
-    summary = train(model, samples, out, settings, chosen, facts)
-    measured = [dataset.source for dataset in fields]
-    folder.save(lambda: _with_provenance(model, measured, origin), out, SAFE_WEIGHTS_NAME)
+    with folder.claimed(out, settings.resume, overwrite, [*sources, start, statistics]):
+        set_seed(settings.seed)
+        start = start or PhaedraConfig.from_preset(DEFAULT_TOKENIZER)
+        fresh = isinstance(start, PhaedraConfig)
+        model = (
+            PhaedraTokenizer(start) if isinstance(start, PhaedraConfig) else load_tokenizer(start)
+        )
+        origin = model.provenance.inherited(None if isinstance(start, PhaedraConfig) else start)
+        chosen = _recipe(recipe, model.config, fresh)
+        if statistics is not None:
+            sources = [source.with_statistics(load_statistics(statistics)) for source in sources]
+        fields = [ChannelDataset(source) for source in sources]
+        if not all(fields):
+            raise UsageError("The data has no training split. Add the dataset's training files.")
+        side = crop_side(model.config, max(max(dataset.size) for dataset in fields))
+        quick = chosen.matrix_rate is not None
+        weights = weights or ([1.0] * len(fields) if quick else None)
+        samples = CropMixture(fields, side, weights, settings.seed, augment=quick)
+        digests = [dataset.source.description.digest() for dataset in fields]
+        facts = [digests, weights, model.config.settings(), chosen]
+        summary = train(model, samples, out, settings, chosen, facts)
+        measured = [dataset.source for dataset in fields]
+        folder.save(lambda: _with_provenance(model, measured, origin), out, SAFE_WEIGHTS_NAME)
     return summary
 
 

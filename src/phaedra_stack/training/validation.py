@@ -9,8 +9,8 @@ import torch
 from phaedra_ar import Noise, PhaedraForCausalLM, deinterleave
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.store.manifest import Row
-from phaedra_stack.channels import ChannelCodec, one_channel
 from phaedra_stack.forecasting.sources import TrainedSource
+from phaedra_stack.stores.channels import ChannelCodec, one_channel
 from phaedra_stack.training.sequences import StoreSequences
 from phaedra_tokenizer import PhaedraTokenizer
 

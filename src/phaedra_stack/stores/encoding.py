@@ -22,9 +22,7 @@ from phaedra_data.statistics.published import declared_statistics
 from phaedra_data.store import writing
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, StreamShape
 from phaedra_stack import outputs
-from phaedra_stack.channels import ChannelCodec, Ids, stack_channels, warn_of_clipping
 from phaedra_stack.errors import UsageError
-from phaedra_stack.provenance import terms_of, variable_table
 from phaedra_stack.runtime import (
     DEFAULT_TOKENIZER,
     TOKENIZER_FOLDER,
@@ -32,7 +30,9 @@ from phaedra_stack.runtime import (
     on_main,
     processes,
 )
-from phaedra_stack.statistics import StatisticsLike, load_statistics
+from phaedra_stack.stores.channels import ChannelCodec, Ids, stack_channels, warn_of_clipping
+from phaedra_stack.stores.provenance import terms_of, variable_table
+from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer, Provenance, bundled_names
 
 # A larger tokenizer is named by the store, and not copied into it.

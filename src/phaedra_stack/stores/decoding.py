@@ -7,9 +7,9 @@ from phaedra_data import TokenStore, write_netcdf
 from phaedra_data.core.progress import progress
 from phaedra_data.export.writer import Field
 from phaedra_stack import outputs
-from phaedra_stack.channels import ChannelCodec, one_channel
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import TOKENIZER_FOLDER, load_tokenizer
+from phaedra_stack.stores.channels import ChannelCodec, one_channel
 from phaedra_tokenizer import PhaedraTokenizer, TokenizerError
 
 

@@ -1,0 +1,1 @@
+"""Publishes whatever a command wrote."""

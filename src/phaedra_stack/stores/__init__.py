@@ -1,0 +1,1 @@
+"""Fields to token stores, and back."""
