@@ -64,7 +64,7 @@ def test_a_damaged_or_newer_store_is_never_read(refused, trained):
     shard.write_bytes(shard.read_bytes()[:200] + b"\0\0\0\0" + shard.read_bytes()[204:])
     assert "test-00000.parquet is missing or damaged" in refused("decode store --out back.nc")
     manifest = Path("store/manifest.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     assert "Upgrade" in refused("decode store --out back.nc")
 
 

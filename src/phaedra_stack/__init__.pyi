@@ -7,6 +7,7 @@ from .forecasting.forecaster import Forecaster as Forecaster
 from .sharing.hub import push_to_hub as push_to_hub
 from .stores.decoding import decode_store as decode_store
 from .stores.encoding import encode_source as encode_source
+from .stores.store import TokenStore as TokenStore
 from .training.settings import Settings as Settings
 from .training.surrogate import train_surrogate as train_surrogate
 from .training.tokenizer import train_tokenizer as train_tokenizer

@@ -24,7 +24,7 @@ def run_demo(
 ) -> ForecastScores:
     # Half the usual rate, since the model knows this family already.
     settings = Settings(minutes=minutes, learning_rate=0.0015)
-    outputs.check_folder(out, overwrite, [_TRAINING, f".{_TRAINING}*"], "a demo")
+    outputs.check_folder(out, outputs.DEMO, overwrite)
     (out / REPORT).unlink(missing_ok=True)
     print(f"1/4 Simulating {trajectories} incompressible flows to train on, and others to test on")
     runs = {_TRAINING: trajectories, _HELD_OUT: max(1, trajectories // 4)}

@@ -1,28 +1,26 @@
 """Turns a source into a token store."""
 
-import json
 import math
-import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from phaedra_data import Description, Source, measure_statistics, split_source
-from phaedra_data.core.description import Channel, Statistics
+from phaedra_data.core.description import Statistics
 from phaedra_data.core.progress import progress
 from phaedra_data.ingest.layouts.authors_tokens import AuthorsTokens, holds_authors_tokens
-from phaedra_data.metrics import Averages, pointwise_errors
-from phaedra_data.sampling.splits import SplitLike, Splits
+from phaedra_data.metrics import Averages
+from phaedra_data.sampling.splits import Span, SplitLike, Splits
 from phaedra_data.sampling.symmetries import Symmetry, symmetries
 from phaedra_data.statistics.published import declared_statistics
 from phaedra_data.store import writing
-from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, StreamShape
+from phaedra_data.store.manifest import Manifest, Row, Shard, StreamShape
 from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
+from phaedra_stack.outputs.listings import TOKENIZER_COPY
 from phaedra_stack.runtime import (
     DEFAULT_TOKENIZER,
     TOKENIZER_FOLDER,
@@ -30,14 +28,17 @@ from phaedra_stack.runtime import (
     on_main,
     processes,
 )
-from phaedra_stack.stores.channels import ChannelCodec, Ids, stack_channels, warn_of_clipping
+from phaedra_stack.stores import unfinished
+from phaedra_stack.stores.channels import ChannelCodec, warn_of_clipping
+from phaedra_stack.stores.fidelity import Tally, warn_of_large_errors
 from phaedra_stack.stores.provenance import terms_of, variable_table
+from phaedra_stack.stores.rows import Place, RowEncoder
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
-from phaedra_tokenizer import PhaedraTokenizer, Provenance, bundled_names
+from phaedra_tokenizer import PhaedraTokenizer, bundled_names
 
 # A larger tokenizer is named by the store, and not copied into it.
 COPIED_PARAMETERS = 2**24
-_PLAN = "plan.json"
+LINE_TOKENIZER = "physics-4"
 
 
 def encode_source(
@@ -49,16 +50,83 @@ def encode_source(
     augment: bool = False,
     resume: bool = False,
     overwrite: bool = False,
+    effort: int = 1,
+    inputs: Iterable[object] = (),
 ) -> Averages:
     """Writes the store `out`, and returns the error that the tokens cause in each channel.
 
     The work is kept in `<out>.partial` until it is whole. The authors' token files are imported
     as they are, and have no error to report.
+
+    Args:
+        effort: 1 to 3. More searches longer for ids that the same decoder turns into better fields.
+        inputs: Any other files behind this run, which must not be replaced.
     """
-    out = Path(out).absolute()
-    partial, state = out.with_name(f"{out.name}.partial"), processes()
-    outputs.check_folder(out, overwrite, [MANIFEST_FILE], "a token store")
-    name, tokenizer = tokenizer, load_tokenizer(tokenizer)
+    out, name = Path(out).expanduser().resolve(), tokenizer or default_tokenizer(source.description)
+    inputs = [source, statistics, None if name in bundled_names() else name, *inputs]
+    partial = unfinished.folder_for(out)
+    with ExitStack() as claim:
+        on_main(
+            lambda: claim.enter_context(
+                outputs.claimed_folder(out, outputs.STORE, overwrite, inputs)
+            )
+        )
+        job = _planned(source, name, statistics, split, augment, effort)
+        chosen = on_main(
+            lambda: unfinished.begin(
+                partial, job.identity(), resume, overwrite, inputs, job.statistics
+            )
+        )
+        writer = writing.StoreWriter(partial, job.description.with_statistics(chosen), job.manifest)
+        try:
+            _write_shards(job, writer)
+        except BaseException as error:
+            # Only a refusal of a first attempt takes finished shards with it.
+            if not unfinished.has_shards(partial) or (isinstance(error, ValueError) and not resume):
+                unfinished.discard(partial)
+            raise
+        processes().wait_for_everyone()
+        return on_main(lambda: _finish(job, writer, out))
+
+
+def default_tokenizer(description: Description) -> str:
+    return LINE_TOKENIZER if len(description.grid.size) == 1 else DEFAULT_TOKENIZER
+
+
+@dataclass(frozen=True)
+class _Job:
+    """`description` is of the fields, also where the source holds the authors' ids."""
+
+    source: Source
+    imported: AuthorsTokens | None
+    tokenizer: PhaedraTokenizer
+    description: Description
+    given: Statistics | None
+    training: list[Span]
+    moves: list[Symmetry]
+    manifest: Manifest
+
+    def identity(self) -> dict[str, Any]:
+        """Differs between jobs whose shards must not be mixed."""
+        return {
+            "data": self.description.digest(),
+            "files": [self.source.stamp, self.source.hole_value],
+            "store": self.manifest.to_json(),
+        }
+
+    def statistics(self) -> Statistics:
+        return self.given or measure_statistics(self.source, self.training)
+
+
+def _planned(
+    source: Source,
+    name: str | Path | PhaedraTokenizer,
+    statistics: StatisticsLike | None,
+    split: SplitLike,
+    augment: bool,
+    effort: int,
+) -> _Job:
+    tokenizer = load_tokenizer(name)
     given = None if statistics is None else load_statistics(statistics)
     description, imported = source.description, None
     if holds_authors_tokens(description):
@@ -69,50 +137,8 @@ def encode_source(
         description = description.with_statistics(given)
     moves = symmetries(description) if augment else [Symmetry.identity(len(description.channels))]
     splits = split_source(description, split)
-    manifest = _manifest(description, tokenizer, name, splits, moves)
-    job = {
-        "data": description.digest(),
-        "files": [source.stamp, source.hole_value],
-        "store": manifest.to_json(),
-    }
-    description = description.with_statistics(
-        on_main(
-            lambda: _begin(
-                partial,
-                job,
-                resume,
-                overwrite,
-                lambda: given or measure_statistics(source, splits["train"]),
-            )
-        )
-    )
-    writer = writing.StoreWriter(partial, description, manifest)
-    shards = [
-        s
-        for s in manifest.shards[state.process_index :: state.num_processes]
-        if not writer.is_written(s)
-    ]
-    try:
-        with progress("Encoding", sum(s.stop - s.first for s in shards), unit="frame") as bar:
-            for shard in shards:
-                maker = _RowMaker(
-                    source,
-                    imported,
-                    ChannelCodec(tokenizer, description),
-                    moves,
-                    manifest,
-                    Averages(),
-                )
-                notes = {"errors": maker.errors.sums, "clipped": maker.codec.clipped}
-                writer.write(shard, maker.rows(writer.frames(shard), bar), notes)
-    except ValueError:
-        # Only a refusal of a first attempt leaves nothing. Resumed work is kept.
-        if not resume:
-            shutil.rmtree(partial, ignore_errors=True)
-        raise
-    state.wait_for_everyone()
-    terms = tokenizer.provenance.inherited(None).joined(terms_of(source))
-    return on_main(lambda: _finish(writer, tokenizer, terms, out))
+    manifest = replace(_manifest(description, tokenizer, name, splits, moves), effort=effort)
+    return _Job(source, imported, tokenizer, description, given, splits["train"], moves, manifest)
 
 
 def _check_import(
@@ -121,8 +147,10 @@ def _check_import(
     if tokenizer.config.backbone != "paper" or not statistics or augment:
         raise UsageError(
             "These are the authors' tokens. They decode only with the authors' weights and "
-            "statistics, and cannot be augmented. Pass --tokenizer llingsch/phaedra and "
-            "--statistics, such as CE-KH."
+            "statistics, and cannot be augmented. Pass $tokenizer and $statistics, or that of "
+            "their set.",
+            tokenizer="llingsch/phaedra",
+            statistics="CE-KH",
         )
 
 
@@ -136,7 +164,8 @@ def _manifest(
     if not tokenizer.streams:
         raise UsageError(
             "A continuous autoencoder has no ids to store. Score it with evaluate, or encode with "
-            "another --tokenizer."
+            "another $tokenizer.",
+            tokenizer=...,
         )
     grids = tokenizer.stream_grids(description.grid.size)
     copies = [span._replace(symmetry=move.number) for move in moves for span in splits["train"]]
@@ -154,7 +183,6 @@ def _manifest(
 
 def _name_in_store(tokenizer: PhaedraTokenizer, name: Any) -> str:
     """What a reader loads the tokenizer by: its bundled name, a copy, a path or a Hub id."""
-    name = DEFAULT_TOKENIZER if name is None else name
     if name in bundled_names():
         return name
     if isinstance(name, PhaedraTokenizer) or tokenizer.num_parameters() <= COPIED_PARAMETERS:
@@ -162,94 +190,54 @@ def _name_in_store(tokenizer: PhaedraTokenizer, name: Any) -> str:
     return str(Path(name).absolute() if Path(name).exists() else name)
 
 
-def _begin(
-    partial: Path, job: dict[str, Any], resume: bool, overwrite: bool, measure: Any
-) -> Statistics:
-    """Starts the unfinished folder, or checks that it is this job's. Returns its statistics."""
-    plan = partial / _PLAN
-    if resume and plan.exists():
-        saved = json.loads(plan.read_text())
-        if saved["job"] != job:
-            raise UsageError(
-                f"{partial} was begun with other files, flags or tokenizer. Resume with the first "
-                "command, or start again with --overwrite."
-            )
-        return load_statistics(saved["statistics"])
-    if plan.exists() and not overwrite:
-        raise UsageError(
-            f"{partial} is unfinished. Continue with --resume, or start again with --overwrite."
-        )
-    outputs.check_folder(
-        partial, True, [_PLAN, f".{_PLAN}*", MANIFEST_FILE], "an unfinished token store"
-    )
-    statistics = measure()
-    shutil.rmtree(partial, ignore_errors=True)
-    with outputs.new_file(plan) as draft:
-        draft.write_text(json.dumps({"job": job, "statistics": statistics}))
-    return statistics
+def _write_shards(job: _Job, writer: writing.StoreWriter) -> None:
+    """This process's share of those that are not there yet."""
+    state = processes()
+    share = job.manifest.shards[state.process_index :: state.num_processes]
+    shards = [shard for shard in share if not writer.is_written(shard)]
+    sizes = {name: stream.size for name, stream in job.manifest.streams.items()}
 
-
-@dataclass
-class _RowMaker:
-    source: Source
-    imported: AuthorsTokens | None
-    codec: ChannelCodec
-    moves: list[Symmetry]
-    manifest: Manifest
-    errors: Averages
-
-    def rows(self, frames: Iterator[tuple[int, int, int]], bar: Any) -> Iterator[Row]:
-        sizes = {name: stream.size for name, stream in self.manifest.streams.items()}
-        for trajectory, frame, symmetry in frames:
-            if self.imported:
-                yield Row(trajectory, frame, self.imported.streams(trajectory, frame, sizes))
-            else:
-                yield self._encoded(trajectory, frame, self.moves[symmetry])
+    def rows(shard: Shard, notes: dict[str, Any]) -> Iterator[Row]:
+        codec = ChannelCodec(job.tokenizer, writer.description, effort=job.manifest.effort)
+        encoder, places = RowEncoder(job.source, codec, job.moves), writer.frames(shard)
+        for row in _imported(job.imported, places, sizes) if job.imported else encoder.rows(places):
+            yield row
             bar.update()
+        notes |= {"tally": encoder.tally.to_json(), "clipped": codec.clipped}
 
-    def _encoded(self, trajectory: int, frame: int, move: Symmetry) -> Row:
-        description = self.codec.description
-
-        def encoded(channel: Channel, values: np.ndarray) -> tuple[Ids, np.ndarray, Any]:
-            if move.number:
-                return self.codec.encode(channel, values), np.isnan(values), None
-            ids, restored = self.codec.round_trip(channel, values)
-            std = description.statistics[channel.name].std
-            return ids, np.isnan(values), pointwise_errors(values, restored, std)
-
-        fields = (
-            sign
-            * move.move(self.source.field(trajectory, frame, description.channels[origin].name))
-            for origin, sign in zip(move.sources, move.signs, strict=True)
-        )
-        results = self.codec.each(encoded, zip(description.channels, fields, strict=True))
-        streams, holes, errors = zip(*results, strict=True)
-        for name, own in zip(description.channel_names, errors, strict=True):
-            if own:
-                self.errors.add(name, own)
-        masks = [move.move(self.source.field(trajectory, frame, m.name)) for m in description.masks]
-        return Row(
-            trajectory,
-            frame,
-            stack_channels(list(streams)),
-            holes=np.stack(holes) if any(h.any() for h in holes) else None,
-            masks=np.stack(masks) if masks else None,
-            symmetry=move.number,
-        )
+    with progress("Encoding", sum(s.stop - s.first for s in shards), unit="frame") as bar:
+        for shard in shards:
+            notes: dict[str, Any] = {}
+            writer.write(shard, rows(shard, notes), notes)
 
 
-def _finish(
-    writer: writing.StoreWriter, tokenizer: PhaedraTokenizer, terms: Provenance, out: Path
-) -> Averages:
-    if writer.manifest.tokenizer == TOKENIZER_FOLDER:
-        tokenizer.save_pretrained(writer.folder / TOKENIZER_FOLDER)
-    errors, clipped = Averages(), Counter[str]()
+def _imported(
+    tokens: AuthorsTokens, places: Iterable[Place], sizes: dict[str, int]
+) -> Iterator[Row]:
+    for trajectory, frame, _ in places:
+        yield Row(trajectory, frame, tokens.streams(trajectory, frame, sizes))
+
+
+def _finish(job: _Job, writer: writing.StoreWriter, out: Path) -> Averages:
+    tally, clipped, description = Tally(), Counter[str](), writer.description
     for notes in writer.notes():
-        errors.merge(notes["errors"])
+        tally.merge(notes["tally"])
         clipped.update(notes["clipped"])
-    scores = {name: {"nMAE, %": own["nmae"]} for name, own in errors.by_channel().items()}
-    writer.finish(asdict(replace(terms, variables=variable_table(writer.description, scores))))
-    (writer.folder / _PLAN).unlink()
-    outputs.move_into(writer.folder, out, MANIFEST_FILE)
+    declared = {channel.name for channel in description.channels if channel.non_negative}
+    fidelity = tally.fidelity(description.statistics, declared)
+    scores = {name: {"nMAE, %": one["nmae"]} for name, one in tally.errors.by_channel().items()}
+    terms = job.tokenizer.provenance.inherited(None).joined(terms_of(job.source))
+    terms = replace(terms, variables=variable_table(description, scores))
+    remedy = "Every shard is kept. Free some space, and continue with $resume."
+    with outputs.explaining_failed_writes(out, remedy, resume=True):
+        copy = []
+        if job.manifest.tokenizer == TOKENIZER_FOLDER:
+            job.tokenizer.save_pretrained(writer.folder / TOKENIZER_FOLDER)
+            copy = list(TOKENIZER_COPY)
+        files = writer.finish(asdict(terms), fidelity)
+        outputs.replace_contents(out, outputs.STORE, writer.folder, [*copy, *files])
+    unfinished.discard(writer.folder)
     warn_of_clipping(clipped)
-    return errors
+    in_range = {name: measured for name, measured in fidelity.items() if name not in clipped}
+    warn_of_large_errors(in_range, description.statistics, job.tokenizer, job.manifest.effort)
+    return tally.errors

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-from phaedra_data.description import COORDINATES_FILE, DESCRIPTION_FILE
-
 from phaedra_data import TokenStore
-from phaedra_data.store.manifest import MANIFEST_FILE
 from phaedra_stack.runtime import TOKENIZER_FOLDER
 from phaedra_tokenizer import Provenance, hub
 
 _STORE_SNIPPET = """
-from phaedra_data import TokenStore
+from phaedra_stack import TokenStore
 
 store = TokenStore("hf://datasets/REPO")
-first_frame = next(store.rows()).streams  # each stream's ids [C, h, w]
+first_frame = next(store.rows()).streams  # each stream's ids, by channel
+fields = store.decode()  # a lazy xarray dataset
 """
 
 
@@ -36,6 +34,5 @@ def push_store(
     text = hub.card(
         repo_id, summary, snippet, provenance, licence, configs=manifest.dataset_configs
     )
-    names = [MANIFEST_FILE, DESCRIPTION_FILE, COORDINATES_FILE, *manifest.checksums]
-    files = [store.path / name for name in names] + sorted(store.path.glob(f"{TOKENIZER_FOLDER}/*"))
+    files = store.files + sorted(store.path.glob(f"{TOKENIZER_FOLDER}/*"))
     return hub.upload(store.path, files, text, repo_id, "dataset", **options)

@@ -1,4 +1,4 @@
-"""What `--statistics` can name: a file, a token store, a surrogate, or a PDEgym set."""
+"""What `statistics` can name: a file, a token store, a surrogate, or a PDEgym set."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -7,6 +7,14 @@ from phaedra_stack.errors import UsageError
 
 PRECISIONS = ("auto", "no", "bf16", "fp16")
 LOGGERS = ("tensorboard", "wandb")
+# Far above any use. Past the rate's limit, an optimiser's own float32 arithmetic overflows.
+_LIMITS = {
+    "minutes": 1e7,
+    "steps": 2e9,
+    "batch_size": 1e6,
+    "learning_rate": 1e15,
+    "save_steps": 1e18,
+}
 
 
 @dataclass(frozen=True)
@@ -36,14 +44,26 @@ class Settings:
 
     def __post_init__(self) -> None:
         if (self.minutes is None) == (self.steps is None):
-            raise UsageError("Say how long to train, with either --minutes or --steps.")
-        for name in ("minutes", "steps", "batch_size", "learning_rate", "save_steps"):
-            if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
-                raise UsageError(f"--{name.replace('_', '-')} is {value}. Give a positive number.")
+            raise UsageError(
+                "Say how long to train, with either $minutes or $steps.", minutes=..., steps=...
+            )
+        for name, limit in _LIMITS.items():
+            value = getattr(self, name)
+            if value is not None and not 0 < value <= limit:
+                raise UsageError(
+                    f"${name} is out of range. Give a positive number, of at most {limit:g}.",
+                    **{name: value},
+                )
         if not 0 <= self.seed < 2**32:
-            raise UsageError(f"--seed is {self.seed}. Give a number from 0 to {2**32 - 1}.")
-        if self.mixed_precision not in PRECISIONS or self.report_to not in (None, *LOGGERS):
-            raise UsageError(f"mixed_precision is one of {PRECISIONS}, and report_to of {LOGGERS}.")
+            raise UsageError(
+                f"$seed is out of range. Give a number from 0 to {2**32 - 1}.", seed=self.seed
+            )
+        for name, choices in (("mixed_precision", PRECISIONS), ("report_to", (None, *LOGGERS))):
+            if getattr(self, name) not in choices:
+                raise UsageError(
+                    f"${name} is unknown. Use one of: {', '.join(filter(None, choices))}.",
+                    **{name: getattr(self, name)},
+                )
         if self.report_to and not find_spec(self.report_to):
             raise UsageError(
                 f"{self.report_to} is not installed. Run: pip install {self.report_to}"
@@ -71,5 +91,7 @@ class Recipe:
 
         ranks = processes().num_processes
         if (size := settings.batch_size or self.batch_size * ranks) % ranks:
-            raise UsageError(f"--batch-size {size} must be a multiple of the {ranks} processes.")
+            raise UsageError(
+                f"$batch_size must be a multiple of the {ranks} processes.", batch_size=size
+            )
         return size

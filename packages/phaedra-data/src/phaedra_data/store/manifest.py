@@ -12,13 +12,17 @@ import numpy as np
 from phaedra_data.core.errors import DataError
 from phaedra_data.sampling.splits import Span, Splits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 
 
 @dataclass(frozen=True)
 class Row:
-    """One frame. `streams` are ids [C, h, w], `holes` is [C, H, W], and `masks` [M, H, W]."""
+    """One frame. `streams` are ids [C, *token grid], and `masks` is [M, *grid].
+
+    `holes` and `dry` are [C, *grid], and None where no point is missing, or exactly zero in a
+    field that has nothing below zero.
+    """
 
     trajectory: int
     frame: int
@@ -26,18 +30,34 @@ class Row:
     holes: np.ndarray | None = None
     masks: np.ndarray | None = None
     symmetry: int = 0
+    dry: np.ndarray | None = None
 
     @property
     def nbytes(self) -> int:
-        return sum(
-            a.nbytes for a in (*self.streams.values(), self.holes, self.masks) if a is not None
-        )
+        arrays = (*self.streams.values(), self.holes, self.masks, self.dry)
+        return sum(array.nbytes for array in arrays if array is not None)
 
 
 @dataclass(frozen=True)
 class StreamShape:
     size: int
-    grid: tuple[int, int]
+    grid: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """What encoding measured of one channel, in its own units. None where it could not.
+
+    Attributes:
+        rms_error: Of the round trip.
+        rms_change: From one frame to the next.
+        dry_below: For a channel that has exact zeros and nothing below them. Values that were
+            decoded without their dry points, as a forecast's are, count as zero up to this one.
+    """
+
+    rms_error: float | None = None
+    rms_change: float | None = None
+    dry_below: float | None = None
 
 
 @dataclass(frozen=True)
@@ -48,17 +68,23 @@ class Shard:
     number: int
     first: int
     stop: int
+    folder: str = "data"
 
     @property
     def file(self) -> str:
-        return f"data/{self.split}-{self.number:05}.parquet"
+        return f"{self.folder}/{self.split}-{self.number:05}.parquet"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """`tokenizer` is the name to load it by, unless the store holds a copy.
+    """What is needed to read the rows.
 
-    `provenance` is what the card shows: licence terms, statistics and errors.
+    Attributes:
+        tokenizer: The name to load it by, unless the store holds a copy.
+        checksums: Of each shard, and from version 2 of the description's files.
+        provenance: What the card shows: licence terms, statistics and errors.
+        fidelity: By channel. Version 1 has none.
+        shards_per_folder: Of each split, where one folder cannot hold them all.
     """
 
     tokenizer: str
@@ -69,6 +95,12 @@ class Manifest:
     checksums: Mapping[str, str] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+    effort: int = 1
+    fidelity: Mapping[str, Fidelity] = field(default_factory=dict)
+    shards_per_folder: int | None = None
+
+    def _folder(self, number: int) -> str:
+        return f"data/{number // self.shards_per_folder:04}" if self.shards_per_folder else "data"
 
     @property
     def shards(self) -> list[Shard]:
@@ -76,7 +108,7 @@ class Manifest:
         for split, spans in self.splits.items():
             rows = sum(span.stop - span.start for span in spans)
             shards += [
-                Shard(split, i, i * size, min(rows, (i + 1) * size))
+                Shard(split, i, i * size, min(rows, (i + 1) * size), self._folder(i))
                 for i in range(math.ceil(rows / size))
             ]
         return shards
@@ -85,7 +117,8 @@ class Manifest:
     def dataset_configs(self) -> list[dict[str, Any]]:
         """For a card's header: it tells `datasets` which shards form each split."""
         used = (split for split, spans in self.splits.items() if spans)
-        files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in used]
+        folders = "data/*" if self.shards_per_folder else "data"
+        files = [{"split": split, "path": f"{folders}/{split}-*.parquet"} for split in used]
         return [{"config_name": "default", "data_files": files}]
 
     def to_json(self) -> str:
@@ -98,7 +131,7 @@ class Manifest:
             partial = folder if folder.suffix == ".partial" else Path(f"{folder}.partial")
             if partial.is_dir():
                 raise DataError(
-                    f"{partial} is unfinished. Run the same phaedra encode with --resume."
+                    f"{partial} is unfinished. Run the same encode with $resume.", resume=True
                 )
             fault = f"has no {MANIFEST_FILE}" if folder.exists() else "does not exist"
             raise DataError(f"{folder} {fault}. Name a token store, which phaedra encode makes.")
@@ -112,8 +145,10 @@ class Manifest:
                 splits = {
                     n: [Span(*span) for span in spans] for n, spans in record["splits"].items()
                 }
-                return cls(**(record | {"streams": streams, "splits": splits}))
-        except (ValueError, KeyError, TypeError) as error:
+                fidelity = {n: Fidelity(**one) for n, one in record.get("fidelity", {}).items()}
+                parsed = {"streams": streams, "splits": splits, "fidelity": fidelity}
+                return cls(**(record | parsed))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(
                 f"{file} is damaged ({error!r}). Copy it again, or encode again."
             ) from error

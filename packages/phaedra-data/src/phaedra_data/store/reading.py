@@ -1,19 +1,23 @@
 """Reads a token store: in order for decoding, and in random windows for training."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.parquet as pq
+import xarray as xr
 
-from phaedra_data.core.description import Description
+from phaedra_data.core.description import COORDINATES_FILE, DESCRIPTION_FILE, Description
 from phaedra_data.core.errors import DataError
+from phaedra_data.core.names import listing
 from phaedra_data.ingest.paths import local_path
 from phaedra_data.sampling.splits import Span, Windows
-from phaedra_data.store.manifest import Manifest, Row, Shard
-from phaedra_data.store.writing import checksum
+from phaedra_data.store.checksums import require_intact
+from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, Shard
+from phaedra_data.store.windows import StoredIds, TokenWindows
 
 if TYPE_CHECKING:
     import datasets
@@ -26,7 +30,10 @@ class TokenStore:
 
     def __init__(self, path: str | Path) -> None:
         self.path = local_path(path)
-        self.manifest, self.description = Manifest.load(self.path), Description.load(self.path)
+        self.manifest = Manifest.load(self.path)
+        for name in self.manifest.checksums.keys() & {DESCRIPTION_FILE, COORDINATES_FILE}:
+            require_intact(self.path / name, self.manifest.checksums[name])
+        self.description = Description.load(self.path)
         self._shards = {(shard.split, shard.number): shard for shard in self.manifest.shards}
         self._spans: dict[tuple[int, int], list[tuple[Span, str, int]]] = defaultdict(list)
         for split, spans in self.manifest.splits.items():
@@ -42,13 +49,45 @@ class TokenStore:
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
 
-    def windows(self, frames: int, split: str = "train") -> "TokenWindows":
-        """Every run of `frames` evenly spaced frames in a split. It serves as a torch dataset."""
+    @property
+    def files(self) -> list[Path]:
+        """Those that are read, besides any copy of the tokenizer."""
+        shards = (shard.file for shard in self._shards.values())
+        return [self.path / n for n in (MANIFEST_FILE, DESCRIPTION_FILE, COORDINATES_FILE, *shards)]
+
+    def __repr__(self) -> str:
+        description, manifest = self.description, self.manifest
+        frames = {
+            split: sum(span.stop - span.start for span in spans if not span.symmetry)
+            for split, spans in manifest.splits.items()
+        }
+        periodic = [axis.name for axis in description.grid.axes if axis.periodic]
+        lines = {
+            "Trajectories": f"{len(description.lengths):,}",
+            "Frames": ", ".join(f"{count:,} {split}" for split, count in frames.items() if count),
+            "Channels": listing(description.channel_names),
+            "Grid": f"{description.grid}{', periodic in ' * bool(periodic)}{', '.join(periodic)}",
+            "Parameters": ", ".join(description.parameters),
+            "Tokenizer": f"{manifest.tokenizer} ({self.fingerprint[:8]}), effort {manifest.effort}",
+            "Streams": ", ".join(f"{name} {list(s.grid)}" for name, s in manifest.streams.items()),
+        }
+        rows = (f"  {title:<13}{text}" for title, text in lines.items() if text)
+        return "\n".join([f"TokenStore({str(self.path)!r})", *rows])
+
+    def windows(self, frames: int, split: str = "train", even: bool = True) -> TokenWindows:
+        """Every run of `frames` frames in a split. It serves as a torch dataset.
+
+        Args:
+            even: Leave out the runs whose frames are not one time step apart. Otherwise only each
+                window's `time` tells how far apart they are.
+        """
         if split not in self.manifest.splits:
             raise DataError(
                 f"Unknown split {split!r}. Use one of: {', '.join(self.manifest.splits)}."
             )
-        return TokenWindows(self, Windows(self.description, self.manifest.splits[split], frames))
+        # Frames without times are numbered, and so evenly spaced.
+        timed = self.description if even else replace(self.description, coordinates=xr.Dataset())
+        return TokenWindows(self, Windows(timed, self.manifest.splits[split], frames))
 
     def row(self, trajectory: int, frame: int, symmetry: int = 0) -> Row:
         for span, split, first in self._spans.get((trajectory, symmetry), ()):
@@ -80,31 +119,35 @@ class TokenStore:
     def _footer(self, shard: Shard) -> pq.FileMetaData:
         if shard not in self._footers:
             file = self.path / shard.file
-            if not file.is_file() or checksum(file) != self.manifest.checksums[shard.file]:
-                raise DataError(f"{file} is missing or damaged. Copy it again, or encode again.")
+            require_intact(file, self.manifest.checksums.get(shard.file))
             self._footers[shard] = pq.read_metadata(file)
         return self._footers[shard]
 
     def _group(self, shard: Shard, number: int) -> list[Row]:
         with pq.ParquetFile(self.path / shard.file, metadata=self._footer(shard)) as file:
             table = file.read_row_group(number, use_threads=False)
-        size, channels = self.description.grid.size, len(self.description.channels)
-        streams = {
-            name: table[name].combine_chunks().flatten().to_numpy().reshape(-1, channels, *s.grid)
-            for name, s in self.manifest.streams.items()
-        }
-        rows = table.select(["trajectory", "frame", "symmetry", "holes", "masks"]).to_pylist()
+        grid, channels = self.description.grid, len(self.description.channels)
+        streams = {}
+        for name, stream in self.manifest.streams.items():
+            ids = table[name].combine_chunks().flatten().to_numpy()
+            streams[name] = StoredIds.of(ids.reshape(-1, channels, *stream.grid), grid.periodic)
+        # Version 1 has no dry points, and nulls where later ones have empty bytes.
+        keys = ("trajectory", "frame", "symmetry", "holes", "dry", "masks")
+        rows = table.select([key for key in keys if key in table.column_names]).to_pylist()
         for row in rows:
-            if row["holes"] is not None:
-                packed = np.frombuffer(row["holes"], np.uint8)
-                bits = np.unpackbits(packed, count=self.description.frame_points)
-                row["holes"] = bits.view(bool).reshape(channels, *size)
-            if row["masks"] is not None:
-                row["masks"] = np.frombuffer(row["masks"], "<f8").reshape(-1, *size)
+            row |= {key: self._unpacked(row.get(key)) for key in ("holes", "dry")}
+            masks = row["masks"]
+            row["masks"] = np.frombuffer(masks, "<f8").reshape(-1, *grid.size) if masks else None
         return [
             Row(streams={n: ids[i] for n, ids in streams.items()}, **row)
             for i, row in enumerate(rows)
         ]
+
+    def _unpacked(self, packed: bytes | None) -> np.ndarray | None:
+        if not packed:
+            return None
+        bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=self.description.frame_points)
+        return bits.view(bool).reshape(-1, *self.description.grid.size)
 
     def _cached_group(self, shard: Shard, number: int) -> list[Row]:
         if (shard, number) not in self._groups:
@@ -113,32 +156,3 @@ class TokenStore:
             group = self._groups[shard, number] = self._group(shard, number)
             self._cached_bytes += sum(row.nbytes for row in group)
         return self._groups[shard, number]
-
-
-class TokenWindows(Sequence[dict[str, Any]]):
-    """Items hold each stream's ids [T, C, h, w], `trajectory`, `start`, `time` and `parameters`."""
-
-    def __init__(self, store: TokenStore, spans: Windows) -> None:
-        self.store, self.spans = store, spans
-
-    def __len__(self) -> int:
-        return len(self.spans)
-
-    def rows(self, index: int) -> list[Row]:
-        trajectory, start, stop, symmetry = self.spans[index]
-        return [self.store.row(trajectory, frame, symmetry) for frame in range(start, stop)]
-
-    def __getitem__(self, index: int) -> dict[str, Any]:  # type: ignore[override]
-        rows, description = self.rows(index), self.store.description
-        trajectory, start = rows[0].trajectory, rows[0].frame
-        return {
-            name: np.stack([row.streams[name] for row in rows], dtype=np.int64)
-            for name in rows[0].streams
-        } | {
-            "trajectory": trajectory,
-            "start": start,
-            "time": description.times(trajectory)[start : start + len(rows)].copy(),
-            "parameters": np.array(
-                [values[trajectory] for values in description.parameters.values()]
-            ),
-        }

@@ -1,9 +1,7 @@
 """Writes a store shard by shard, so that processes can share the work and a kill loses little."""
 
-import hashlib
 import json
 import math
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -15,18 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from phaedra_data.core.description import Description
-from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, Shard
+from phaedra_data.core.description import COORDINATES_FILE, DESCRIPTION_FILE, Description
+from phaedra_data.store.checksums import checksum, is_intact
+from phaedra_data.store.manifest import MANIFEST_FILE, Fidelity, Manifest, Row, Shard
 
 SHARD_POINTS = 2**25
 # A reader decompresses a whole row group to get one row.
 ROW_GROUP_POINTS = 2**19
-_RECEIPTS = "receipts"
-
-
-def checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+RECEIPTS_FOLDER = "receipts"
+_CARD_FILE = "README.md"
 
 
 class StoreWriter:
@@ -38,7 +33,7 @@ class StoreWriter:
             n: [span.stop - span.start for span in spans] for n, spans in manifest.splits.items()
         }
         self._firsts = {name: np.cumsum([0, *counts]) for name, counts in lengths.items()}
-        for name in ("data", _RECEIPTS):
+        for name in ("data", RECEIPTS_FOLDER):
             (folder / name).mkdir(parents=True, exist_ok=True)
 
     def frames(self, shard: Shard) -> Iterator[tuple[int, int, int]]:
@@ -49,16 +44,22 @@ class StoreWriter:
             yield spans[at].trajectory, spans[at].start + row - int(firsts[at]), spans[at].symmetry
 
     def _receipt(self, shard: Shard) -> Path:
-        return self.folder / _RECEIPTS / f"{shard.split}-{shard.number}.json"
+        return self.folder / RECEIPTS_FOLDER / f"{shard.split}-{shard.number}.json"
 
     def is_written(self, shard: Shard) -> bool:
-        return self._receipt(shard).exists() and (self.folder / shard.file).exists()
+        """True only if the shard is still as it was written."""
+        try:
+            expected = json.loads(self._receipt(shard).read_bytes())["checksum"]
+        except (OSError, ValueError, KeyError):
+            return False
+        return is_intact(self.folder / shard.file, expected)
 
     def write(self, shard: Shard, rows: Iterable[Row], notes: dict[str, Any]) -> None:
         """`notes` is saved after the last row, and `notes()` gives it back."""
         file, remaining = self.folder / shard.file, iter(rows)
         per_group = math.ceil(ROW_GROUP_POINTS / self.description.frame_points)
         schema = self._schema()
+        self._receipt(shard).unlink(missing_ok=True)
         with pq.ParquetWriter(
             file, schema, compression="zstd", use_dictionary=["source"]
         ) as parquet:
@@ -77,6 +78,7 @@ class StoreWriter:
             columns[name] = pa.list_(ids, len(description.channels) * math.prod(stream.grid))
         columns |= {
             "holes": pa.binary(),
+            "dry": pa.binary(),
             "masks": pa.binary(),
             "parameters": pa.list_(pa.float64()),
         }
@@ -89,11 +91,12 @@ class StoreWriter:
         }
         columns["source"] = [description.origins[r.trajectory] for r in rows]
         columns["time"] = [description.times(r.trajectory)[r.frame] for r in rows]
-        columns["holes"] = [
-            None if r.holes is None else np.packbits(r.holes).tobytes() for r in rows
-        ]
+        # Empty and not null, which torch's DataLoader could not collate.
+        for key in ("holes", "dry"):
+            flags = (getattr(r, key) for r in rows)
+            columns[key] = [b"" if one is None else np.packbits(one).tobytes() for one in flags]
         columns["masks"] = [
-            None if r.masks is None else r.masks.astype("<f8").tobytes() for r in rows
+            b"" if r.masks is None else r.masks.astype("<f8").tobytes() for r in rows
         ]
         columns["parameters"] = [
             [v[r.trajectory] for v in description.parameters.values()] for r in rows
@@ -110,16 +113,18 @@ class StoreWriter:
     def notes(self) -> list[dict[str, Any]]:
         return [receipt["notes"] for receipt in self._receipts().values()]
 
-    def finish(self, provenance: Mapping[str, Any]) -> None:
-        """Writes everything but the shards."""
-        checksums = {shard.file: own["checksum"] for shard, own in self._receipts().items()}
+    def finish(self, provenance: Mapping[str, Any], fidelity: Mapping[str, Fidelity]) -> list[str]:
+        """Writes everything but the shards. Returns the store's files, the manifest last."""
+        checksums = {shard.file: one["checksum"] for shard, one in self._receipts().items()}
         self.description.save(self.folder)
+        checksums |= {n: checksum(self.folder / n) for n in (DESCRIPTION_FILE, COORDINATES_FILE)}
         header = yaml.safe_dump({"configs": self.manifest.dataset_configs})
         text = (
             "Phaedra tokens. Open them with `phaedra_data.TokenStore` or `datasets.load_dataset`.\n"
         )
-        (self.folder / "README.md").write_text(f"---\n{header}---\n\n{text}")
-        (self.folder / MANIFEST_FILE).write_text(
-            replace(self.manifest, checksums=checksums, provenance=provenance).to_json()
+        (self.folder / _CARD_FILE).write_text(f"---\n{header}---\n\n{text}")
+        whole = replace(
+            self.manifest, checksums=checksums, provenance=provenance, fidelity=fidelity
         )
-        shutil.rmtree(self.folder / _RECEIPTS)
+        (self.folder / MANIFEST_FILE).write_text(whole.to_json())
+        return [*checksums, _CARD_FILE, MANIFEST_FILE]

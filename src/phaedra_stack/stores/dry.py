@@ -1,0 +1,41 @@
+"""Exact zeros in fields with nothing below zero, such as rain. Tokens alone would blur them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from phaedra_data.core.description import Channel
+
+# The thresholds to choose from, in standard deviations.
+THRESHOLDS = np.concatenate([[0], 2.0 ** np.arange(-16, 1, 0.125)])
+
+
+def _grid_axes(fields: np.ndarray, leading: int) -> tuple[int, ...]:
+    return tuple(range(leading, fields.ndim))
+
+
+def find_dry(fields: np.ndarray, channels: Sequence[Channel]) -> np.ndarray | None:
+    """The dry points of [T, C, *grid], or None. Declared channels are clipped at zero anyway."""
+    if not (zeros := fields == 0).any():
+        return None
+    signed = (fields < 0).any(_grid_axes(fields, 2)) & ~np.array([c.non_negative for c in channels])
+    zeros[signed] = False
+    return zeros if zeros.any() else None
+
+
+def restore_dry(fields: np.ndarray, dry: np.ndarray, rank: int) -> None:
+    """Sets the dry points to zero, and lifts the rest of their fields to zero at least."""
+    has_dry = dry.any(_grid_axes(dry, dry.ndim - rank), keepdims=True)
+    np.maximum(fields, 0, out=fields, where=has_dry)
+    fields[dry] = 0
+
+
+def count_below(restored: np.ndarray, std: float) -> np.ndarray:
+    """How many of the values each of the `THRESHOLDS` would set to zero."""
+    small = np.sort(restored[restored <= std * THRESHOLDS[-1]])
+    return np.searchsorted(small, (std * THRESHOLDS).astype(small.dtype), "right")
+
+
+def fitted_threshold(below: Sequence[float], dry_points: float, std: float) -> float:
+    """The one that leaves as many points dry as there were, so the wet area stays unbiased."""
+    return float(std * THRESHOLDS[np.abs(np.subtract(below, dry_points)).argmin()])

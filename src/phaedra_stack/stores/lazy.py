@@ -1,0 +1,94 @@
+"""A description's variables as an xarray dataset that makes fields only when they are indexed."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.backends.locks import SerializableLock
+from xarray.core import indexing
+
+from phaedra_data import Description
+from phaedra_data.core.description import Channel
+from phaedra_data.export.writer import _axis_sizes as axis_sizes
+from phaedra_stack.stores.channels import batch_shape
+
+# Takes a channel or a mask and some (trajectory, frame), and gives their fields [T, *grid].
+ReadFrames = Callable[[Channel, Sequence[tuple[int, int]]], np.ndarray]
+
+
+def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
+    """What `write_netcdf` would write. As for a file, `load()` keeps the values."""
+    dataset, lock = description.coordinates.copy(), SerializableLock()
+    for name, numbers in description.parameters.items():
+        if name not in dataset.variables and name not in description.variables:
+            samples = description.samples
+            dataset[name] = list(samples), np.reshape(numbers, tuple(samples.values()))
+    variables = {}
+    for name, variable in description.variables.items():
+        array = _Fields(description, name, read, lock)
+        attrs = dict(variable.attrs)
+        if all(channel.non_negative for channel in array.channels.values()):
+            attrs["valid_min"] = array.dtype.type(0)
+        data = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array))
+        variables[name] = xr.Variable(variable.dims, data, attrs)
+    return dataset.assign(variables)
+
+
+class _Fields(BackendArray):
+    """One variable. It is NaN past the end of a trajectory that is shorter than the others."""
+
+    def __init__(self, description: Description, name: str, read: ReadFrames, lock: Any) -> None:
+        variable, sizes = description.variables[name], axis_sizes(description)
+        self.description, self.read, self.lock, self.dims = description, read, lock, variable.dims
+        self.shape, self.dtype = tuple(sizes[dim] for dim in self.dims), np.dtype(variable.dtype)
+        mine = [c for c in (*description.channels, *description.masks) if c.variable == name]
+        self.levels = list(mine[0].index)
+        self.channels = {tuple(c.index[dim] for dim in self.levels): c for c in mine}
+
+    def __getitem__(self, key: Any) -> Any:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._values)
+
+    def _values(self, key: tuple[Any, ...]) -> np.ndarray:
+        grid = self.description.grid.dims
+        keys = dict(zip(self.dims, key, strict=True))
+        picked = {
+            d: np.atleast_1d(np.arange(n)[keys[d]])
+            for d, n in zip(self.dims, self.shape, strict=True)
+        }
+        outer = [dim for dim in self.dims if dim not in grid]
+        values = np.full([len(picked[dim]) for dim in (*outer, *grid)], np.nan, self.dtype)
+        wanted = defaultdict(list)
+        for slot in np.ndindex(*values.shape[: len(outer)]) if values.size else ():
+            at = {dim: int(picked[dim][i]) for dim, i in zip(outer, slot, strict=True)}
+            channel = self.channels.get(tuple(at.get(dim, 0) for dim in self.levels))
+            if channel and (frame := self._frame(at)):
+                wanted[channel.name].append((slot, frame, channel))
+        step = batch_shape(self.description)[1]
+        for places in wanted.values():
+            for first in range(0, len(places), step):
+                slots, frames, channels = zip(*places[first : first + step], strict=True)
+                # A store's cache is not for several threads, such as dask's.
+                with self.lock:
+                    fields = self.read(channels[0], frames)
+                for axis, dim in enumerate(grid, 1):
+                    if not np.array_equal(picked[dim], np.arange(fields.shape[axis])):
+                        fields = fields.take(picked[dim], axis)
+                for slot, field in zip(slots, fields, strict=True):
+                    values[slot] = field
+        values = values.transpose([[*outer, *grid].index(dim) for dim in self.dims])
+        return values[tuple(0 if np.isscalar(one) else slice(None) for one in key)]
+
+    def _frame(self, at: dict[str, int]) -> tuple[int, int] | None:
+        """Along a sample axis that the variable lacks, any trajectory with that frame serves."""
+        samples, frame = self.description.samples, at.get(self.description.time_dim or "", 0)
+        choices = ([at[dim]] if dim in at else range(size) for dim, size in samples.items())
+        for sample in itertools.product(*choices):
+            trajectory = int(np.ravel_multi_index(sample, tuple(samples.values()))) if sample else 0
+            if frame < self.description.lengths[trajectory]:
+                return trajectory, frame
+        return None
