@@ -20,6 +20,6 @@ __all__ = [
 
 
 def field_errors(truth: np.ndarray, estimate: np.ndarray, std: float) -> dict[str, float]:
-    """Every metric of one field [H, W] in physical units. NaN where one is undefined."""
+    """Every metric of one field of any rank, in physical units. NaN where one is undefined."""
     variance = {"local_variance_error": local_variance_error(truth, estimate)}
     return pointwise_errors(truth, estimate, std) | variance | spectral_errors(truth, estimate)

@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+import xarray as xr
+
 Scores = dict[str, float | None]
 
 
@@ -23,8 +26,8 @@ class Averages:
     def merge(self, sums: Mapping[str, Mapping[str, list[float]]]) -> None:
         for channel, metrics in sums.items():
             for name, (total, count) in metrics.items():
-                own = self.sums.setdefault(channel, {}).setdefault(name, [0, 0])
-                own[:] = own[0] + total, own[1] + count
+                kept = self.sums.setdefault(channel, {}).setdefault(name, [0, 0])
+                kept[:] = kept[0] + total, kept[1] + count
 
     def by_channel(self) -> dict[str, Scores]:
         """None where a metric was undefined for every field."""
@@ -43,3 +46,12 @@ class Averages:
                 "", {name: math.nan if value is None else value for name, value in scores.items()}
             )
         return means.by_channel().get("", {})
+
+    def to_xarray(self) -> xr.Dataset:
+        """Each metric along a `variable` axis."""
+        means = self.by_channel()
+        arrays = {
+            name: ("variable", np.array([scores.get(name) for scores in means.values()], float))
+            for name in self.overall()
+        }
+        return xr.Dataset(arrays, {"variable": list(means)})

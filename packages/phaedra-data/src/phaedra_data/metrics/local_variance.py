@@ -15,11 +15,11 @@ def local_variance_error(truth: np.ndarray, estimate: np.ndarray) -> float:
     NaN if there is no such window, or the truth is constant in all of them.
     """
     worst = largest = 0.0
-    rows = max(WINDOW, _BLOCK_POINTS // truth.shape[1])
+    rows = max(WINDOW, _BLOCK_POINTS // math.prod(truth.shape[1:]))
     for first in range(0, len(truth) - WINDOW + 1, rows):
         true, estimated = (f[first : first + rows + WINDOW - 1] for f in (truth, estimate))
         holes = np.isnan(true)
-        if (whole := _window_means(holes.astype(float)) < 0.5 / WINDOW**2).any():
+        if (whole := _window_means(holes.astype(float)) < 0.5 / WINDOW**truth.ndim).any():
             # About one of the values, or a large mean would swamp a small variance.
             origin = float(true[~holes][0])
             ours, theirs = (
@@ -36,4 +36,4 @@ def _variances(field: np.ndarray) -> np.ndarray:
 
 def _window_means(field: np.ndarray) -> np.ndarray:
     inside = slice(WINDOW // 2, -(WINDOW // 2))
-    return ndimage.uniform_filter(field, WINDOW)[inside, inside]
+    return ndimage.uniform_filter(field, WINDOW)[(inside,) * field.ndim]

@@ -14,7 +14,7 @@ def pointwise_errors(truth: np.ndarray, estimate: np.ndarray, std: float) -> dic
     are the forms that its figures use. `std` is the variable's over the whole dataset.
     """
     count, largest, sums = 0, 0.0, np.zeros(4)
-    rows = max(1, _BLOCK_POINTS // truth.shape[-1])
+    rows = max(1, _BLOCK_POINTS // math.prod(truth.shape[1:]))
     for first in range(0, len(truth), rows):
         true, estimated = (
             truth[first : first + rows].ravel(),

@@ -4,6 +4,7 @@ A Fourier transform needs every point, so all of these are NaN for a field with 
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +20,7 @@ def spectral_errors(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]
     """Coherence and fidelity in percent, and the largest difference in decades of power."""
     if np.isnan(truth).any() or not truth.any():
         return dict.fromkeys(SPECTRAL_METRICS, math.nan)
-    true, estimated = (fft.fft2(field.astype(float)) for field in (truth, estimate))
+    true, estimated = (fft.fftn(field.astype(float)) for field in (truth, estimate))
     true_power, estimated_power = abs(true) ** 2, abs(estimated) ** 2
     floor = _POWER_FLOOR * true_power.max()
     scores = (
@@ -31,8 +32,26 @@ def spectral_errors(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]
 
 
 def energy_spectrum(field: np.ndarray) -> np.ndarray:
-    """The mean square of a field [H, W], split by whole wavenumbers from 0."""
-    return _in_rings(abs(fft.fft2(field.astype(float), norm="forward")) ** 2)
+    """The mean square of a field of any rank, split by whole wavenumbers from 0."""
+    return _in_rings(abs(fft.fftn(field.astype(float), norm="forward")) ** 2)
+
+
+def variance_spectrum(field: np.ndarray, periodic: Sequence[bool]) -> np.ndarray:
+    """A field's variance, split by whole wavenumbers from 0. Holes take the field's mean.
+
+    Open axes are tapered with a Hann window, or the jump between their ends would add to every
+    wavenumber and hide any blurring.
+    """
+    holes = np.isnan(field)
+    mean = field[~holes].mean(dtype=float) if not holes.all() else math.nan
+    anomaly = np.where(holes, mean, field.astype(float)) - mean
+    windows = (
+        np.ones(size) if wraps else np.hanning(size + 2)[1:-1]
+        for size, wraps in zip(field.shape, periodic, strict=True)
+    )
+    for window in np.ix_(*windows):
+        anomaly *= window / np.sqrt(np.mean(window**2))
+    return energy_spectrum(anomaly)
 
 
 def _min_coherence(cross: np.ndarray, true: np.ndarray, estimated: np.ndarray) -> float:
@@ -54,10 +73,10 @@ def _log_fidelity(true: np.ndarray, estimated: np.ndarray) -> float:
 
 
 def _in_rings(power: np.ndarray) -> np.ndarray:
-    return np.bincount(_rings(*power.shape), power.ravel())
+    return np.bincount(_rings(power.shape), power.ravel())
 
 
 @lru_cache(maxsize=1)
-def _rings(height: int, width: int) -> np.ndarray:
-    down, across = (np.round(fft.fftfreq(n) * n) for n in (height, width))
-    return np.hypot(down[:, None], across).astype(np.int32).ravel()
+def _rings(shape: tuple[int, ...]) -> np.ndarray:
+    wavenumbers = np.ix_(*(np.round(fft.fftfreq(n) * n) for n in shape))
+    return np.sqrt(sum(k**2 for k in wavenumbers)).astype(np.int32).ravel()

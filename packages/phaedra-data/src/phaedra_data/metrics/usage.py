@@ -20,14 +20,14 @@ class TokenUsage:
         self.merge({n: np.bincount(ids[n].ravel(), minlength=s) for n, s in self.sizes.items()})
 
     def merge(self, counts: Mapping[str, np.ndarray]) -> None:
-        for name, own in counts.items():
-            self.counts[name] = self.counts.get(name, 0) + own
+        for name, added in counts.items():
+            self.counts[name] = self.counts.get(name, 0) + added
 
     def scores(self) -> dict[str, dict[str, float]]:
         """For each stream: utilisation and redundancy in percent, and entropy in bits."""
         by_stream = {name: _usage(counts) for name, counts in self.counts.items()}
         return {
-            metric: {name: own[i] for name, own in by_stream.items()}
+            metric: {name: usage[i] for name, usage in by_stream.items()}
             for i, metric in enumerate(USAGE_METRICS)
         }
 
