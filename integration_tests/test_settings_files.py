@@ -1,10 +1,15 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import phaedra_stack
+from phaedra_stack import train_tokenizer
+from phaedra_stack.api.settings_file import with_settings_file
 from phaedra_stack.cli.parser import parse_arguments
+from record_interface import usage
 
 SETTINGS = """
 files: [a.nc, b.nc]
@@ -17,23 +22,33 @@ resume: Yes
 """
 
 
+def typed(command):
+    return {k: v for k, v in vars(parse_arguments(command.split())).items() if k != "command"}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_means_what_its_flags_do(tmp_path, encoding):
     (tmp_path / "s.yaml").write_text(SETTINGS, encoding, newline="\r\n")
-    typed = ["train-tokenizer", "--config", str(tmp_path / "s.yaml")]
-    flags = (
-        "a.nc b.nc --out 010 --minutes 3 --learning-rate 1e-4 --select level=500,850 "
-        "--non-negative rho --resume"
-    )
-    expected = vars(parse_arguments(["train-tokenizer", *flags.split()]))
-    assert vars(parse_arguments(typed)) | {"config": None} == expected
-    changed = parse_arguments([*typed, "c.nc", "--steps", "5", "--non-negative=p"])
-    assert (changed.files, changed.minutes, changed.steps, changed.non_negative) == (
-        ["c.nc"],
-        None,
-        5,
-        ["p"],
-    )
+    flags = "a.nc b.nc --out 010 --minutes 3 --learning-rate 1e-4 --select level=500,850"
+    expected = typed(f"train-tokenizer {flags} --non-negative rho --resume") | {"out": "010"}
+    assert with_settings_file(tmp_path / "s.yaml", train_tokenizer, {}) == expected
+    given = typed("train-tokenizer c.nc --steps 5 --non-negative=p")
+    del expected["minutes"]
+    assert with_settings_file(tmp_path / "s.yaml", train_tokenizer, given) == expected | given
+
+
+@pytest.mark.parametrize("command", ["train-tokenizer", "train-ar"])
+def test_every_flag_is_read_alike_from_a_file(tmp_path, command):
+    function = getattr(phaedra_stack, command.replace("-", "_"))
+    for flag, value in re.findall(
+        r"--([\w-]+)(?: (\[?[^\s\]|]+))?", usage(command).split("\n\n")[0]
+    ):
+        if flag not in ("config", "out"):
+            choice = re.match(r"{(\w+)", value)
+            word = choice[1] if choice else "a=1" if "=" in value else "2" if value else ""
+            (tmp_path / "s.yaml").write_text(f"{flag}: {word or 'yes'}")
+            read = with_settings_file(tmp_path / "s.yaml", function, {})
+            assert repr(read) == repr(typed(f"{command} --{flag} {word}"))
 
 
 @pytest.mark.parametrize(

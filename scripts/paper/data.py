@@ -10,8 +10,7 @@ from paper.sizes import Size
 from phaedra_data import Source, measure_statistics, open_source, open_sources, split_source
 from phaedra_data.sampling.splits import frames_of
 from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES
-from phaedra_stack.cli.commands import training_sources
-from phaedra_stack.cli.parser import parse_arguments
+from phaedra_stack.api.training import sources_in
 from phaedra_stack.evaluation.reconstructions import with_scoring_statistics
 from phaedra_stack.runtime import on_main
 from simulations import simulated
@@ -44,8 +43,7 @@ class Data:
 
     @cache  # noqa: B019
     def _mixed(self) -> tuple[list[Source], list[float] | None]:
-        flags = ["train-tokenizer", "--config", str(self.mix), "--out", str(self.folder)]
-        return training_sources(parse_arguments(flags))
+        return sources_in(self.mix)
 
     def _opened(self, dataset: str) -> list[Source]:
         size = self.size

@@ -11,7 +11,7 @@ from accelerate.utils import broadcast_object_list
 
 from phaedra_tokenizer import PhaedraTokenizer
 
-DEFAULT_TOKENIZER = "compact-4x4"
+DEFAULT_TOKENIZER, LINE_TOKENIZER = "compact-4x4", "physics-4"
 # Where a store or a surrogate keeps its copy of the tokenizer.
 TOKENIZER_FOLDER = "tokenizer"
 Result = TypeVar("Result")
@@ -38,7 +38,15 @@ def on_main(work: Callable[[], Result]) -> Result:
     return result
 
 
-def load_tokenizer(tokenizer: str | Path | PhaedraTokenizer | None) -> PhaedraTokenizer:
+def default_tokenizer(rank: int) -> str:
+    return LINE_TOKENIZER if rank == 1 else DEFAULT_TOKENIZER
+
+
+def load_tokenizer(
+    tokenizer: str | Path | PhaedraTokenizer | None, rank: int = 2
+) -> PhaedraTokenizer:
+    """Without a name, the default for grids of this `rank`."""
     if isinstance(tokenizer, PhaedraTokenizer):
         return tokenizer
-    return PhaedraTokenizer.from_pretrained(tokenizer or DEFAULT_TOKENIZER).to(processes().device)
+    name = tokenizer or default_tokenizer(rank)
+    return PhaedraTokenizer.from_pretrained(name).to(processes().device)

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from phaedra_data.core.errors import Advice
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             options = parse_arguments(sys.argv[1:] if argv is None else argv)
             from phaedra_stack.cli import commands
 
-            getattr(commands, options.command.replace("-", "_"))(options)
+            commands.run(**vars(options))
         except KeyboardInterrupt as interrupt:
             print(f"Interrupted. {interrupt}", file=sys.stderr)
             return INTERRUPTED
@@ -52,7 +52,9 @@ def _with_flags(message: object) -> str:
 
 
 def _as_flag(name: str, value: Any) -> str:
-    flag = f"--{name.replace('_', '-')}"
+    flag = f"--{name.strip('_').replace('_', '-')}"
     if value is True or value is ...:
         return flag
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {key}={inner}" for key, inner in value.items())
     return f"{flag} {','.join(map(str, value)) if isinstance(value, list | tuple) else value}"

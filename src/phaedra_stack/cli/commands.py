@@ -1,154 +1,71 @@
-"""One function for each command. Each checks its input first, and loads torch only if needed."""
+"""Each command calls the function of its name, and prints the result."""
 
-from argparse import Namespace
-from dataclasses import fields
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
-import phaedra_data
-import phaedra_stack
-from phaedra_stack import outputs
+from phaedra_stack import api
+from phaedra_stack.api.inputs import READING
+from phaedra_stack.api.settings_file import with_settings_file
+from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT
 from phaedra_stack.cli import printing
-from phaedra_stack.cli.evaluation import evaluate as evaluate
-from phaedra_stack.cli.inputs import (
-    ensemble_options,
-    forecaster_and_source,
-    open_input,
-    quiet_models,
-    read_options,
-)
-from phaedra_stack.errors import UsageError
-from phaedra_stack.training.settings import Settings
 
-if TYPE_CHECKING:
-    from phaedra_data import Source
-
-DEFAULT_MINUTES = 5.0
+_WITHOUT_MODELS = ("simulate", "inspect")
 
 
-def _settings(options: Namespace) -> Settings:
-    chosen = {setting.name: getattr(options, setting.name) for setting in fields(Settings)}
-    unsaid = options.minutes is None and options.steps is None
-    return Settings(**(chosen | {"minutes": DEFAULT_MINUTES} if unsaid else chosen))
+def run(command: str, **flags: Any) -> None:
+    if command not in _WITHOUT_MODELS:
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+    name = command.replace("-", "_")
+    if name in _PRINTING_MORE:
+        _PRINTING_MORE[name](**flags)
+    else:
+        printing.say(f"Wrote {getattr(api, name)(**flags)}")
 
 
-def demo(options: Namespace) -> None:
-    from phaedra_stack.demo import REPORT, run_demo
-
-    quiet_models()
-    scores = run_demo(
-        options.out, options.minutes, options.trajectories, options.resolution, options.overwrite
-    )
-    printing.forecast_scores(scores)
-    printing.say(f"Open {options.out / REPORT}")
+def _demo(out: Path = Path(DEFAULT_FOLDER), **flags: Any) -> None:
+    printing.surrogate_scores(api.demo(out, **flags, announce=printing.say))
+    printing.say(f"Open {out / REPORT}")
 
 
-def simulate(options: Namespace) -> None:
-    from phaedra_data.simulate import simulate
-
-    outputs.check_file(options.out, options.overwrite)
-    with outputs.new_file(options.out) as draft:
-        sizes = options.trajectories, options.seed, options.resolution, options.frames
-        simulate(options.family, draft, *sizes, conserved=options.conserved)
-    printing.say(f"Wrote {options.out}")
+def _inspect(**flags: Any) -> None:
+    printing.source(api.inspect(**flags))
 
 
-def inspect(options: Namespace) -> None:
-    printing.source(open_input(options))
-
-
-def encode(options: Namespace) -> None:
-    source = open_input(options)
-    quiet_models()
-    flags = {
-        key: getattr(options, key)
-        for key in ("tokenizer", "statistics", "split", "augment", "resume", "overwrite")
-    }
-    errors = phaedra_stack.encode_source(source, options.out, **flags)
+def _encode(data: list[str], out: Path, **flags: Any) -> None:
+    source = api.inspect(data, **{key: flags.pop(key) for key in READING if key in flags})
+    store = api.encode(source, out, **flags)
     printing.skipped_fields(source)
-    printing.reconstruction_scores(errors)
-    printing.say(f"Wrote {options.out}")
+    printing.reconstruction_scores(store.errors)
+    printing.say(f"Wrote {out}")
 
 
-def decode(options: Namespace) -> None:
-    store = phaedra_data.TokenStore(options.store)
-    quiet_models()
-    phaedra_stack.decode_store(store, options.out, options.tokenizer, options.overwrite)
-    printing.say(f"Wrote {options.out}")
+def _evaluate(**flags: Any) -> None:
+    show = printing.surrogate_scores if "model" in flags else printing.reconstruction_scores
+    show(api.evaluate(**flags))
 
 
-def training_sources(options: Namespace) -> tuple[list["Source"], list[float] | None]:
-    """An entry of a settings file is one source. Its weight is 1 where only others have one."""
-    from phaedra_stack.stores.statistics import load_statistics
-
-    sources, entries = [], options.sources or [options]
-    for entry in entries:
-        own = (
-            [open_input(entry)]
-            if options.sources
-            else phaedra_data.open_sources(entry.files, **read_options(entry))
-        )
-        known = entry.statistics and load_statistics(entry.statistics)
-        sources += [source.with_statistics(known) if known else source for source in own]
-    weights = [1.0 if entry.weight is None else entry.weight for entry in entries]
-    return sources, weights if any(entry.weight is not None for entry in entries) else None
+def _train_tokenizer(**flags: Any) -> None:
+    flags = _with_config(api.train_tokenizer, **flags)
+    printing.training_summary(api.train_tokenizer(**flags), flags["out"])
 
 
-def train_tokenizer(options: Namespace) -> None:
-    settings = _settings(options)
-    sources, weights = training_sources(options)
-    from phaedra_tokenizer import PhaedraConfig
-
-    quiet_models()
-    if options.base and options.backbone:
-        raise UsageError(
-            "A trained tokenizer keeps its backbone. Leave out --backbone, or use --preset."
-        )
-    preset = options.preset or f"{options.backbone or 'compact'}-4x4"
-    changes = {"backbone": options.backbone} if options.backbone else {}
-    start = options.base or PhaedraConfig.from_preset(preset, **changes)
-    summary = phaedra_stack.train_tokenizer(
-        sources,
-        options.out,
-        settings,
-        start,
-        weights,
-        overwrite=options.overwrite,
-        recipe=options.recipe,
-    )
-    printing.training_summary(summary, options.out)
+def _train_ar(**flags: Any) -> None:
+    flags = _with_config(api.train_ar, **flags)
+    if summary := api.train_ar(**flags).training:
+        printing.training_summary(summary, flags["out"])
 
 
-def train_ar(options: Namespace) -> None:
-    settings, stores = (
-        _settings(options),
-        [phaedra_data.TokenStore(path) for path in options.stores],
-    )
-    quiet_models()
-    flags = {
-        key: getattr(options, key)
-        for key in ("given", "context", "context_noise", "tokenizer", "overwrite")
-    }
-    summary = phaedra_stack.train_surrogate(
-        stores, options.out, settings, options.preset or "small", options.base, **flags
-    )
-    printing.training_summary(summary, options.out)
+def _with_config(function: Any, config: Path | None = None, **flags: Any) -> dict[str, Any]:
+    return with_settings_file(config, function, flags) if config else flags
 
 
-def forecast(options: Namespace) -> None:
-    outputs.check_file(options.out, options.overwrite, options.files)
-    flags, (forecaster, source) = ensemble_options(options), forecaster_and_source(options)
-    forecaster.forecast_to_file(source, options.steps, options.out, options.overwrite, **flags)
-    printing.say(f"Wrote {options.out}")
+def _push(**flags: Any) -> None:
+    printing.say(f"Published {api.push(**flags)}")
 
 
-def push(options: Namespace) -> None:
-    quiet_models()
-    place = {
-        "private": options.private or None,
-        "revision": options.revision,
-        "subfolder": options.subfolder,
-    }
-    address = phaedra_stack.push_to_hub(
-        options.folder, options.repository, options.license, **place
-    )
-    printing.say(f"Published {address}")
+_PRINTING_MORE: dict[str, Any] = {
+    handler.__name__.lstrip("_"): handler
+    for handler in (_demo, _inspect, _encode, _evaluate, _train_tokenizer, _train_ar, _push)
+}

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from phaedra_stack.words import as_names, assignments, periodic_axes
+
 _TOKENIZER = "a bundled name, a folder or a Hub id"
 _STATISTICS = (
     "means and deviations to use: a JSON or YAML file, a store, a surrogate, or a PDEgym set"
@@ -16,114 +18,97 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}. See: {self.prog} --help\n")
 
 
-def _words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",") if word.strip()]
+class _Assignments(argparse.Action):
+    """Gathers NAME=VALUE words, over repeats of the flag, into one mapping."""
+
+    def __call__(self, parser: Any, namespace: Any, words: Any, flag: Any = None) -> None:
+        earlier = [f"{name}={value}" for name, value in getattr(namespace, self.dest, {}).items()]
+        try:
+            setattr(namespace, self.dest, assignments([*earlier, *words]))
+        except ValueError as error:
+            raise argparse.ArgumentError(self, f"expected NAME=VALUE, got {str(error)!r}") from None
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals and value.strip()):
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
-    return name.strip(), value.strip()
-
-
-def _assignments(text: str) -> list[tuple[str, str]]:
-    return [_assignment(word) for word in _words(text)]
-
-
-def _periodic(text: str) -> bool | list[str]:
-    everywhere = dict.fromkeys(("all", "true", "yes"), True)
-    return (everywhere | dict.fromkeys(("none", "false", "no"), False)).get(
-        text.lower(), _words(text)
-    )
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in as_names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers, got {text!r}") from None
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """The `command`, and the flags that were typed, under the names of its function's keywords."""
     parser = _Parser(
         prog="phaedra", description="Tokenize physical fields, and forecast them with a GPT."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    data = (_demo, _simulate, _inspect, _encode, _decode, _evaluate)
-    for add in (*data, _train_tokenizer, _train_ar, _forecast, _push):
-        name = add.__name__.strip("_").replace("_", "-")
-        own = commands.add_parser(
-            name, help=add.__doc__, description=add.__doc__, allow_abbrev=False
+    for name, add_flags in COMMANDS.items():
+        texts: dict[str, Any] = {"help": add_flags.__doc__, "description": add_flags.__doc__}
+        add_flags(
+            commands.add_parser(
+                name, allow_abbrev=False, argument_default=argparse.SUPPRESS, **texts
+            )
         )
-        own.set_defaults(command=name)
-        add(own)
-    options = parser.parse_args(argv)
-    if options.command.startswith("train"):
-        own = commands.choices[options.command]
-        if options.config:
-            from phaedra_stack.cli.settings_file import parse_with_file
-
-            options = parse_with_file(own, argv[1:], options.config)
-        inputs = (getattr(options, key, None) for key in ("files", "stores", "sources"))
-        if not (options.out and any(inputs)):
-            own.error("name the data to train on, and --out, here or in --config")
-    return options
+    return parser.parse_args(argv)
 
 
 def _words_flag(parser: Any, flag: str, help: str) -> None:
-    parser.add_argument(flag, type=_words, action="extend", default=[], metavar="A,B", help=help)
+    parser.add_argument(flag, type=as_names, action="extend", metavar="A,B", help=help)
 
 
-def _reading(parser: argparse.ArgumentParser, files: str = "+") -> None:
-    parser.add_argument("files", nargs=files, metavar="FILE", help="files, folders or hf:// paths")
+def _reading(parser: argparse.ArgumentParser, data: str = "data", count: str = "+") -> None:
+    parser.add_argument(data, nargs=count, metavar="FILE", help="files, folders or hf:// paths")
     group = parser.add_argument_group("reading")
     _words_flag(group, "--variables", "read only these variables or channels")
     _words_flag(group, "--dims", "name the axes in order, such as sample,time,x,y")
     group.add_argument(
         "--select",
-        type=_assignment,
-        action="append",
-        default=[],
+        type=lambda word: [word],
+        action=_Assignments,
         metavar="AXIS=VALUES",
         help="keep these values or FIRST:LAST ranges, such as level=500,850; may be repeated",
     )
-    group.add_argument("--stride", type=int, default=1, metavar="N", help="keep every n-th frame")
+    group.add_argument("--stride", type=int, metavar="N", help="keep every n-th frame")
     group.add_argument(
         "--join",
         type=str.lower,
         choices=("auto", "time", "samples"),
-        default="auto",
         help="how files with the same variables relate (default: by their times)",
     )
     group.add_argument(
         "--rename",
-        type=_assignments,
-        action="extend",
-        default=[],
+        type=as_names,
+        action=_Assignments,
         metavar="OLD=NEW",
         help="rename a variable, a channel or an axis",
     )
     group.add_argument(
         "--periodic",
-        type=_periodic,
+        type=periodic_axes,
         nargs="?",
         const=True,
         metavar="AXES",
-        help="the axes that wrap around: both without a value, or none",
+        help="the axes that wrap around: all without a value, or none",
     )
     group.add_argument("--mask", metavar="VAR", help="holes are where VAR is 1; or write VAR=0")
     _words_flag(group, "--parameters", "scalars of each trajectory, from attributes or variables")
     _words_flag(group, "--non-negative", "variables that must not go below zero")
 
 
-def _output(parser: argparse.ArgumentParser, metavar: str, **default: Any) -> None:
+def _output(parser: argparse.ArgumentParser, metavar: str, required: bool = True) -> None:
     parser.add_argument(
-        "--out", type=Path, required=not default, metavar=metavar, help="where to write", **default
+        "--out", type=Path, required=required, metavar=metavar, help="where to write"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
 
 
 def _training(parser: argparse.ArgumentParser, presets: str) -> None:
-    _output(parser, "DIR", default=None)
+    _output(parser, "DIR", required=False)
     text = "a YAML file with any of these flags as keys; typed flags win"
     parser.add_argument("--config", type=Path, metavar="FILE.yaml", help=text)
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument("--preset", metavar="NAME", help=f"train from scratch: {presets}")
-    origin.add_argument("--from", dest="base", metavar="NAME", help="fine-tune this model")
+    origin.add_argument("--from", dest="from_", metavar="NAME", help="fine-tune this model")
     group = parser.add_argument_group("training")
     length = group.add_mutually_exclusive_group()
     length.add_argument(
@@ -142,7 +127,7 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
         metavar="N",
         help="steps between checkpoints (default: two minutes)",
     )
-    group.add_argument("--seed", type=int, default=0, metavar="S")
+    group.add_argument("--seed", type=int, metavar="S")
     group.add_argument("--resume", action="store_true", help="continue from the newest checkpoint")
     group.add_argument(
         "--compile", action="store_true", help="use torch.compile; pays in long runs"
@@ -151,7 +136,6 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
         "--mixed-precision",
         type=str.lower,
         choices=("auto", "no", "bf16", "fp16"),
-        default="auto",
         help="default: bf16 for large models on a GPU that has it",
     )
     group.add_argument(
@@ -171,16 +155,12 @@ def _forecasting(parser: argparse.ArgumentParser) -> None:
 
 def _demo(parser: argparse.ArgumentParser) -> None:
     """Simulate a flow, tokenize it, fine-tune compact-flows, and write a report."""
-    _output(parser, "DIR", default=Path("demo"))
+    _output(parser, "DIR", required=False)
+    parser.add_argument("--minutes", type=float, metavar="M", help="training time (default: 0.6)")
     parser.add_argument(
-        "--minutes", type=float, default=0.6, metavar="M", help="training time (default: 0.6)"
+        "--trajectories", type=int, metavar="N", help="flows to train on (default: 12)"
     )
-    parser.add_argument(
-        "--trajectories", type=int, default=12, metavar="N", help="flows to train on (default: 12)"
-    )
-    parser.add_argument(
-        "--resolution", type=int, default=128, metavar="N", help="points a side (default: 128)"
-    )
+    parser.add_argument("--resolution", type=int, metavar="N", help="points a side (default: 128)")
 
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
@@ -194,13 +174,11 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
         ),
     )
     _output(parser, "FILE.nc")
-    parser.add_argument("--trajectories", type=int, default=1, metavar="N")
-    parser.add_argument("--seed", type=int, default=0, metavar="S")
+    parser.add_argument("--trajectories", type=int, metavar="N")
+    parser.add_argument("--seed", type=int, metavar="S")
+    parser.add_argument("--resolution", type=int, metavar="N", help="points a side (default: 128)")
     parser.add_argument(
-        "--resolution", type=int, default=128, metavar="N", help="points a side (default: 128)"
-    )
-    parser.add_argument(
-        "--frames", type=int, default=21, metavar="N", help="more make a longer run (default: 21)"
+        "--frames", type=int, metavar="N", help="more make a longer run (default: 21)"
     )
     parser.add_argument(
         "--conserved", action="store_true", help="write density, momentum and energy"
@@ -224,6 +202,8 @@ def _encode(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--augment", action="store_true", help="add flipped and transposed training copies"
     )
+    text = "more searches longer, for ids that decode to better fields (default: 1)"
+    parser.add_argument("--effort", type=int, choices=(1, 2, 3), help=text)
     parser.add_argument("--resume", action="store_true", help="continue from STORE.partial")
 
 
@@ -239,7 +219,7 @@ def _decode(parser: argparse.ArgumentParser) -> None:
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     """Score a tokenizer, another tool's reconstruction, or a surrogate."""
     _reading(parser)
-    several: dict[str, Any] = {"action": "append", "default": []}
+    several: dict[str, Any] = {"action": "append"}
     text = f"{_TOKENIZER} (default: compact-4x4); repeat it to compare several"
     parser.add_argument("--tokenizer", metavar="NAME", help=text, **several)
     text = "score this file against the input; may be repeated, and joined by tokenizers"
@@ -265,11 +245,8 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _train_tokenizer(parser: argparse.ArgumentParser) -> None:
     """Train or fine-tune a tokenizer on files."""
-    _reading(parser, files="*")
+    _reading(parser, "sources", "*")
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
-    # What each entry under `sources` in a settings file may set.
-    keys = [action.dest.replace("_", "-") for action in parser._actions[1:]]
-    parser.set_defaults(sources=[], source_keys=keys, weight=None)
     _training(
         parser,
         "compact-4x4 (the default), -8x8 or -16x16; paper- in the same sizes; or a baseline: "
@@ -323,6 +300,13 @@ def _push(parser: argparse.ArgumentParser) -> None:
     text = "a Hub licence id (default: what the base weights and the data allow)"
     parser.add_argument("--license", metavar="ID", help=text)
     parser.add_argument("--revision", metavar="BRANCH", help="the branch (default: main)")
-    parser.add_argument(
-        "--subfolder", default="", metavar="PATH", help="a folder in the repository"
+    parser.add_argument("--subfolder", metavar="PATH", help="a folder in the repository")
+
+
+COMMANDS = {
+    add_flags.__name__.strip("_").replace("_", "-"): add_flags
+    for add_flags in (
+        *(_demo, _simulate, _inspect, _encode, _decode, _evaluate),
+        *(_train_tokenizer, _train_ar, _forecast, _push),
     )
+}

@@ -6,18 +6,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import xarray as xr
+
 from phaedra_data import Description, Source, split_source
 from phaedra_data.core.names import listing
 from phaedra_data.core.progress import is_first_process
 from phaedra_data.core.times import is_calendar
-from phaedra_data.metrics import Averages
 
 if TYPE_CHECKING:
-    from phaedra_stack.evaluation.forecasts import ForecastScores
     from phaedra_stack.training.loop import Summary
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
+_BASELINES = {name: name for name in ("persistence", "nearest", "tokenizer", "climatology")}
+_BASELINES |= {"seasonal_climatology": "by season and hour", "ensemble_mean": "ensemble mean"}
 
 
 def say(text: str) -> None:
@@ -36,31 +38,54 @@ def _table(rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
         say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
 
 
-def _number(value: float | None) -> str:
-    if value is None:
+def _number(value: float) -> str:
+    if value != value:
         return "undefined"
     return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
 
 
-def reconstruction_scores(errors: Averages, title: str | None = None) -> None:
-    if errors.sums:
-        overall = errors.overall()
-        columns = {key: label for key, label in _COLUMNS.items() if key in overall}
-        scores = [*errors.by_channel().items(), ("mean", overall)]
-        rows = [[name, *(_number(own[key]) for key in columns)] for name, own in scores]
-        _table([[title or "In %", *columns.values()], *rows])
+def reconstruction_scores(scores: xr.Dataset, title: str = "In %") -> None:
+    if "model" in scores.dims:
+        for name in scores.model.values:
+            reconstruction_scores(scores.sel(model=name), str(name))
+    elif scores.sizes["variable"]:
+        columns = {label: scores[key] for key, label in _COLUMNS.items() if key in scores}
+        rows = [
+            [str(name), *(_number(column.values[i]) for column in columns.values())]
+            for i, name in enumerate(scores["variable"].values)
+        ]
+        means = ["mean", *(_number(float(column.mean())) for column in columns.values())]
+        _table([[title, *columns], *rows, means])
 
 
-def forecast_scores(scores: "ForecastScores") -> None:
-    spread = scores.ensemble() if scores.members else {}
-    _by_step("Relative L1, %", scores.curves() | spread)
-    for name in scores.channels if scores.on_sphere else ():
-        _by_step(f"Area-weighted RMSE of {name}", scores.rmse(name))
+def surrogate_scores(scores: xr.Dataset) -> None:
+    """VRMSE comes first, since a large mean does not flatter it."""
+    overall = scores.mean("variable")
+    _score_table("VRMSE", overall, _of_each_method("vrmse"), gap=False)
+    if "step" not in scores.dims:
+        _score_table("Relative L2, %", overall, _of_each_method("relative_l2"))
+    of_ensemble = {name: name for name in ("relative_crps", "spread_to_error")}
+    _score_table("Relative L1, %", overall, _of_each_method("relative_l1") | of_ensemble)
+    if scores.area_weighted or "anomaly_correlation" in scores:
+        title = "Area-weighted RMSE" if scores.area_weighted else "RMSE"
+        columns = _of_each_method("rmse") | {"crps": "CRPS", "anomaly_correlation": "ACC"}
+        for name in scores["variable"].values:
+            _score_table(f"{title} of {name}", scores.sel(variable=name), columns)
 
 
-def _by_step(title: str, curves: Mapping[str, Sequence[float | None]]) -> None:
-    steps = enumerate(zip(*curves.values(), strict=True), 1)
-    _table([[title, *curves], *([f"step {i}", *map(_number, errors)] for i, errors in steps)])
+def _of_each_method(score: str) -> dict[str, str]:
+    return {score: "model"} | {f"{method}_{score}": label for method, label in _BASELINES.items()}
+
+
+def _score_table(
+    title: str, scores: xr.Dataset, columns: Mapping[str, str], gap: bool = True
+) -> None:
+    shown = {label: scores[key].values.ravel() for key, label in columns.items() if key in scores}
+    steps = [f"step {step}" for step in scores.step.values] if "step" in scores.dims else [""]
+    rows = zip(steps, *(map(_number, column) for column in shown.values()), strict=True)
+    if gap:
+        say("")
+    _table([[title, *shown], *rows])
 
 
 def training_summary(summary: "Summary", out: Path) -> None:
@@ -141,12 +166,12 @@ def _time(description: Description) -> str:
 
 
 def _variable(description: Description, name: str) -> list[str]:
-    variable, own = (
+    variable, parts = (
         description.variables[name],
         [c for c in description.channels if c.variable == name],
     )
-    names = [channel.name for channel in own]
-    kind = "mask" if not own else "static" if description.is_static(own[0]) else ""
+    names = [channel.name for channel in parts]
+    kind = "mask" if not parts else "static" if description.is_static(parts[0]) else ""
     channels = "" if names == [name] else listing(names, 5)
     return [
         f"  {name}",

@@ -5,11 +5,7 @@ import io
 from typing import Any
 
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
-
-# A picture shows no more points a side than this.
-_SHOWN_SIDE = 1024
 
 
 def render(template: str, **values: Any) -> str:
@@ -18,24 +14,8 @@ def render(template: str, **values: Any) -> str:
     return pages.get_template(template).render(**values)
 
 
-def upright(field: np.ndarray, x_first: bool) -> np.ndarray:
-    step = -(-max(field.shape) // _SHOWN_SIDE)
-    return (field.T[::-1] if x_first else field)[::step, ::step]
-
-
-def value_colours(truth: np.ndarray) -> dict[str, Any]:
-    known = truth[np.isfinite(truth)]
-    low, high = (known.min(), known.max()) if known.size else (0, 1)
-    return {"vmin": low, "vmax": high, "cmap": "viridis"}
-
-
-def error_colours(errors: np.ndarray) -> dict[str, Any]:
-    reach = np.quantile(np.nan_to_num(abs(errors)), 0.999) or 1
-    return {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}
-
-
 def _as_number(value: float | None) -> str:
-    if value is None:
+    if value is None or value != value:
         return "undefined"
     return f"{value:.2f}" if value == 0 or 0.1 <= abs(value) < 1e5 else f"{value:.2g}"
 

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from phaedra_data import DataWarning, Source, measure_statistics
 from phaedra_data.core.description import Channel
+from phaedra_data.core.grid import Grid
 from phaedra_data.core.names import listing
 from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, TokenUsage, field_errors
@@ -21,20 +23,24 @@ from phaedra_stack.stores.channels import ChannelCodec, Ids, warn_of_clipping
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer
 
-PICTURED_CHANNELS = 6
+PICTURED_CHANNELS, PICTURED_LINES = 6, 256
 Restore = Callable[[tuple[int, int], Channel, np.ndarray], tuple[Ids, np.ndarray]]
 
 
 @dataclass
 class Example:
-    """One field, for the report. `shapes_only` is Fig. 7: decoded with every amplitude at zero."""
+    """What the report shows of a channel: one field, or every frame of a line's trajectory.
 
-    truth: np.ndarray
-    restored: np.ndarray
-    ids: Ids
-    x_first: bool
+    Attributes:
+        shapes_only: Fig. 7 of the paper: decoded with every amplitude at zero.
+    """
+
+    grid: Grid
     units: str
-    shapes_only: np.ndarray | None = None
+    truth: list[np.ndarray] = field(default_factory=list)
+    restored: list[np.ndarray] = field(default_factory=list)
+    ids: list[Ids] = field(default_factory=list)
+    shapes_only: list[np.ndarray] = field(default_factory=list)
 
 
 @dataclass
@@ -45,19 +51,34 @@ class ReconstructionScores(Averages):
     usage: dict[str, TokenUsage] = field(default_factory=dict)
     examples: dict[str, Example] = field(default_factory=dict)
 
+    def keep_example(self, name: str, example: Example) -> None:
+        if kept := self.examples.get(name):
+            kept.truth += example.truth
+            kept.restored += example.restored
+            kept.ids += example.ids
+        elif len(self.examples) < PICTURED_CHANNELS:
+            self.examples[name] = example
+
     def total_usage(self) -> TokenUsage:
         total = TokenUsage({})
-        for own in self.usage.values():
-            total.merge(own.counts)
+        for usage in self.usage.values():
+            total.merge(usage.counts)
         return total
 
     def to_json(self) -> dict[str, Any]:
         variables = {
-            name: own | self.usage.get(name, TokenUsage({})).scores()
-            for name, own in self.by_channel().items()
+            name: errors | self.usage.get(name, TokenUsage({})).scores()
+            for name, errors in self.by_channel().items()
         }
         rate = {"bits_per_value": self.bits_per_value}
         return self.overall() | self.total_usage().scores() | rate | {"variables": variables}
+
+    def to_xarray(self) -> xr.Dataset:
+        """Each metric by `variable`, and the use of the tokens by `stream`."""
+        usage = self.total_usage()
+        arrays = {name: ("stream", [*found.values()]) for name, found in usage.scores().items()}
+        scores = super().to_xarray().assign_coords(stream=np.array([*usage.counts], str))
+        return scores.assign(arrays).assign(bits_per_value=self.bits_per_value or np.nan)
 
 
 def evaluate_tokenizer(
@@ -66,13 +87,10 @@ def evaluate_tokenizer(
     statistics: StatisticsLike | None = None,
 ) -> ReconstructionScores:
     """Round-trips every field. With several sources, a channel's name starts with its file's."""
-    sources, tokenizer = (
-        [sources] if isinstance(sources, Source) else sources,
-        load_tokenizer(tokenizer),
-    )
-    scores = ReconstructionScores(
-        bits_per_value=tokenizer.bits_per_value(sources[0].description.grid.size)
-    )
+    sources = [sources] if isinstance(sources, Source) else sources
+    size = sources[0].description.grid.size
+    tokenizer = load_tokenizer(tokenizer, len(size))
+    scores = ReconstructionScores(bits_per_value=tokenizer.bits_per_value(size))
     for source in (with_scoring_statistics(source, statistics) for source in sources):
         codec = ChannelCodec(tokenizer, source.description)
         prefix = f"{source.description.origins[0]}:" if len(sources) > 1 else ""
@@ -82,8 +100,9 @@ def evaluate_tokenizer(
         for channel in source.description.channels if "amplitude" in sizes else ():
             if example := scores.examples.get(prefix + channel.name):
                 zero = int(tokenizer.streams["amplitude"].values.square().sum(1).argmin())
-                flat = {**example.ids, "amplitude": np.full_like(example.ids["amplitude"], zero)}
-                example.shapes_only = codec.decode(channel, flat, np.isnan(example.truth))
+                for ids, truth in zip(example.ids, example.truth, strict=True):
+                    flat = {**ids, "amplitude": np.full_like(ids["amplitude"], zero)}
+                    example.shapes_only.append(codec.decode(channel, flat, np.isnan(truth)))
         warn_of_clipping(codec.clipped)
     return scores
 
@@ -109,7 +128,8 @@ def evaluate_reconstruction(
             f"The reconstruction has {len(theirs.lengths)} trajectories of up to "
             f"{max(theirs.lengths)} frames, and the input {len(truth.lengths)} of up to "
             f"{max(truth.lengths)}, or their times differ. Reconstruct the same frames, or choose "
-            "them with --select."
+            "them with $select.",
+            select=...,
         )
     matching = dict(zip(truth.channel_names, names, strict=True))
 
@@ -121,7 +141,8 @@ def evaluate_reconstruction(
             raise UsageError(
                 f"The reconstruction of {channel.name} has holes that the input lacks, in "
                 f"trajectory {place[0]}, frame {place[1]}. Fill them, or give the input the same "
-                "--mask."
+                "$mask.",
+                mask=...,
             )
         return {}, restored
 
@@ -154,7 +175,8 @@ def _score(
 ) -> None:
     description, with_holes = source.description, set()
     # A first frame is often too plain to show anything.
-    pictured, x_first = (0, description.lengths[0] // 2), description.grid.axes[0].direction == "x"
+    grid, length = description.grid, description.lengths[0]
+    pictured = range(min(length, PICTURED_LINES)) if len(grid.size) == 1 else [length // 2]
     frames = progress("Scoring", sum(description.lengths), source.frames(), unit="frame")
     for trajectory, frame in frames:
         place = trajectory, frame
@@ -168,9 +190,9 @@ def _score(
                 scores.usage[name].add(ids)
             if np.isnan(values).any():
                 with_holes.add(name)
-            if place == pictured and len(scores.examples) < PICTURED_CHANNELS:
+            if trajectory == 0 and frame in pictured:
                 units = str(description.variables[channel.variable].attrs.get("units", ""))
-                scores.examples[name] = Example(values, restored, ids, x_first, units)
+                scores.keep_example(name, Example(grid, units, [values], [restored], [ids]))
     if with_holes:
         message = (
             "The spectral metrics leave out the fields with holes, in "

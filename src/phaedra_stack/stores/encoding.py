@@ -22,8 +22,8 @@ from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.outputs.listings import TOKENIZER_COPY
 from phaedra_stack.runtime import (
-    DEFAULT_TOKENIZER,
     TOKENIZER_FOLDER,
+    default_tokenizer,
     load_tokenizer,
     on_main,
     processes,
@@ -38,7 +38,6 @@ from phaedra_tokenizer import PhaedraTokenizer, bundled_names
 
 # A larger tokenizer is named by the store, and not copied into it.
 COPIED_PARAMETERS = 2**24
-LINE_TOKENIZER = "physics-4"
 
 
 def encode_source(
@@ -62,7 +61,8 @@ def encode_source(
         effort: 1 to 3. More searches longer for ids that the same decoder turns into better fields.
         inputs: Any other files behind this run, which must not be replaced.
     """
-    out, name = Path(out).expanduser().resolve(), tokenizer or default_tokenizer(source.description)
+    out = Path(out).expanduser().resolve()
+    name = tokenizer or default_tokenizer(len(source.description.grid.size))
     inputs = [source, statistics, None if name in bundled_names() else name, *inputs]
     partial = unfinished.folder_for(out)
     with ExitStack() as claim:
@@ -87,10 +87,6 @@ def encode_source(
             raise
         processes().wait_for_everyone()
         return on_main(lambda: _finish(job, writer, out))
-
-
-def default_tokenizer(description: Description) -> str:
-    return LINE_TOKENIZER if len(description.grid.size) == 1 else DEFAULT_TOKENIZER
 
 
 @dataclass(frozen=True)

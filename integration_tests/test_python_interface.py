@@ -1,0 +1,67 @@
+"""The commands as functions, on data in memory."""
+
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import phaedra_stack as ps
+from phaedra_ar.errors import SurrogateError
+from phaedra_data import DataError, TokenStore, open_source
+from phaedra_tokenizer import PhaedraTokenizer, TokenizerError
+
+
+def test_fields_in_memory_go_through_a_store_and_back(drifting, tmp_path):
+    given = drifting(2)
+    store = ps.encode(given.u, out=tmp_path / "store", periodic=True, split="train")
+    assert isinstance(store, TokenStore)
+    back = ps.decode(store)
+    nmae = 100 * float(abs(back.u - given.u).mean() / given.u.std())
+    assert store.errors.nmae.item() == pytest.approx(nmae, rel=1e-3)
+    xr.testing.assert_allclose(xr.load_dataset(ps.decode(store, tmp_path / "back.nc")), back)
+    scores = ps.evaluate(given.u, tokenizer="compact-4x4", reconstruction=back, periodic=True)
+    assert scores.model.values.tolist() == ["compact-4x4", "reconstruction 1"]
+    assert scores.nmae.values.ravel() == pytest.approx([nmae, nmae], rel=1e-3)
+
+
+def test_a_function_gives_what_its_command_writes(phaedra, trained):
+    paths = {"DATA": trained / "test.nc", "MODEL": trained / "model"}
+    phaedra("forecast DATA --model MODEL --steps 2 --start 1 --out f.nc", **paths)
+    predicted = ps.forecast(xr.load_dataset(paths["DATA"]), model=paths["MODEL"], steps=2, start=1)
+    xr.testing.assert_equal(predicted.u.variable, xr.load_dataset("f.nc").u.variable)
+    phaedra("simulate poisson --resolution 8 --out p.nc")
+    xr.testing.assert_equal(ps.simulate("poisson", resolution=8), xr.load_dataset("p.nc"))
+
+
+def test_trainings_take_keywords_and_a_settings_file(trained, drifting, tmp_path):
+    file = tmp_path / "s.yaml"
+    file.write_text(f"stores: {trained / 'tokens'}\nminutes: 9\ncontext: 2\nout: unused")
+    model = ps.train_ar(config=file, out=tmp_path / "m", steps=2)
+    assert (model.context, model.training.steps) == (2, 2)
+    datasets = [drifting(1), drifting(1).u]
+    ps.train_tokenizer(datasets, tmp_path / "t", steps=1, from_="compact-4x4")
+    assert len(PhaedraTokenizer.from_pretrained(tmp_path / "t").provenance.variables) == 3
+
+
+def test_a_refusal_names_the_keyword_in_python_and_the_flag_in_a_command(refused, drifting):
+    drifting(1).to_netcdf("in.nc")
+    with pytest.raises(ps.PhaedraError, match=r"^steps= does not apply without model="):
+        ps.evaluate("in.nc", steps=2)
+    assert "--steps does not apply without --model" in refused("evaluate in.nc --steps 2")
+    with pytest.raises(ps.PhaedraError, match="stride= cannot change it"):
+        ps.inspect(open_source("in.nc"), stride=2)
+    with pytest.raises(TypeError, match="Did you mean periodic"):
+        ps.encode("in.nc", "store", perodic=True)
+
+
+@pytest.mark.parametrize("error", [DataError, TokenizerError, SurrogateError, ps.UsageError])
+def test_one_error_catches_all(error):
+    with pytest.raises((ps.PhaedraError, OSError), match="cause"):
+        raise error("cause")
+
+
+def test_scores_replace_neither_an_input_nor_each_other(refused, drifting):
+    Path("runs").mkdir()
+    drifting(1).to_netcdf("runs/a.nc")
+    assert "input" in refused("evaluate runs --json runs/a.nc --overwrite")
+    assert "same" in refused("evaluate runs --json same --report ./same")

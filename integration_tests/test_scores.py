@@ -1,0 +1,85 @@
+"""A surrogate's scores against the same sums done with xarray, and their pages."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import phaedra_stack as ps
+from phaedra_data import DataWarning, open_source
+from phaedra_stack.evaluation.climatology import Climatology
+
+GRID = ["x", "y"]
+
+
+@pytest.fixture(scope="module")
+def forecaster(trained):
+    return ps.Forecaster.from_pretrained(trained / "model")
+
+
+def assert_same(scores, expected):
+    expected = expected.sel(variable=scores["variable"]).transpose("variable", ..., "time")
+    np.testing.assert_allclose(scores, expected, 1e-4, 1e-7)
+
+
+def test_each_score_is_what_its_name_says(forecaster, drifting, tmp_path):
+    given, file = drifting(3, seed=1), tmp_path / "s.json"
+    scores = ps.evaluate(given, model=forecaster, members=3, json=file)
+    truth = given.to_dataarray().isel(time=slice(1, None))
+    start = given.to_dataarray().isel(time=0, drop=True)
+    predicted, members = (
+        ps.forecast(given, forecaster, 3, members=count)[list(given)].to_dataarray()
+        for count in (None, 3)
+    )
+    squares = ((predicted - truth) ** 2).mean(GRID)
+    assert_same(scores.rmse, squares.mean("sample") ** 0.5)
+    assert_same(scores.trajectory_rmse, squares**0.5)
+    assert_same(scores.vrmse, (squares**0.5 / truth.std(GRID, ddof=1)).mean("sample"))
+    assert_same(scores.persistence_mae, abs(start - truth).mean(["sample", *GRID]))
+    assert_same(scores.mean_drift, (predicted - start).mean(["sample", *GRID]))
+    assert_same(scores.spectra.sum("wavenumber"), predicted.var(GRID).mean("sample"))
+    assert_same(scores.truth_spectra.sel(wavenumber=1), truth.var(GRID).mean("sample"))
+    below = (members < truth).sum("member")
+    assert_same(scores.rank_histogram.sel(rank=3), (below == 3).mean(["sample", *GRID]))
+    record = json.loads(file.read_text())
+    assert record["vrmse"]["forecast"] == pytest.approx(scores.vrmse.mean("variable").values)
+    of_u = record["variables"]["u"]
+    assert of_u["crps"] == scores.crps.sel(variable="u").values.tolist()
+    assert np.shape(of_u["each_trajectory"]["vrmse"]) == (3, 3)
+    assert np.shape(of_u["rank_histogram"]) == (3, 4)
+
+
+def dated(first, count, hours):
+    """A day and a year that each swing by 10, on 4x4 points."""
+    times = np.datetime64(first, "ns") + np.arange(count) * np.timedelta64(hours, "h")
+    days = xr.DataArray((times - np.datetime64("2001")) / np.timedelta64(1, "D"), {"time": times})
+    cycles = 10 * np.cos(2 * np.pi * days) + 10 * np.cos(2 * np.pi * days / 365.2425)
+    return (280 + cycles + xr.DataArray(np.eye(4), dims=GRID)).to_dataset(name="t")
+
+
+def test_the_climatology_follows_seasons_and_hours():
+    scored = open_source(dated("2005-01-01", 16, 23 * 24 + 12))
+    normals = Climatology(open_source(dated("2001-01-01", 730, 12)), scored.description)
+    np.testing.assert_allclose(normals.mean("t"), 280 + np.eye(4), atol=0.02)
+    for place in scored.frames():
+        seasonal = normals.seasonal("t", scored.description, place)
+        np.testing.assert_allclose(seasonal, scored.field(*place, "t"), atol=0.3)
+
+
+def test_a_dated_series_is_not_its_own_climatology(phaedra):
+    series = dated("2001-01-01", 8, 12)
+    series.t[2] += 6
+    series.to_netcdf("in.nc")
+    model = ps.train_ar(ps.encode(series, "store", split="train"), "model", steps=1)
+    scores = ps.evaluate(series, model=model, start=1, steps=1)
+    assert scores.seasonal_climatology_rmse.item() == pytest.approx(6, abs=0.05)
+    # Persistence lies 20 below the normal at that hour, and the truth 6 above.
+    assert scores.persistence_anomaly_correlation.item() == pytest.approx(-1)
+    with pytest.warns(DataWarning, match="no data for the season"):
+        scores = ps.evaluate(series, model=model, steps=1, climatology=dated("2001-07-01", 4, 12))
+    assert scores.anomaly_correlation.isnull().all()
+    printed = phaedra("evaluate in.nc --model model --steps 2 --members 2 --report r.html").out
+    assert printed.startswith("VRMSE") and "ACC" in printed
+    assert "Climatology by season and hour" in Path("r.html").read_text()

@@ -1,0 +1,93 @@
+"""From what a caller passes to the sources, stores and models that the stack works on."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import xarray as xr
+
+import phaedra_data
+from phaedra_data import ReadOptions, Source
+from phaedra_stack.errors import UsageError
+from phaedra_stack.words import as_names
+
+if TYPE_CHECKING:
+    from phaedra_data import TokenStore
+    from phaedra_stack.forecasting.forecaster import Forecaster
+    from phaedra_tokenizer import PhaedraTokenizer
+
+Data: TypeAlias = str | Path | Sequence[str | Path] | xr.Dataset | xr.DataArray | Source
+StoreLike: TypeAlias = "str | Path | TokenStore"
+ModelLike: TypeAlias = "str | Path | Forecaster"
+TokenizerLike: TypeAlias = "str | Path | PhaedraTokenizer"
+Names: TypeAlias = str | Sequence[str]
+READING = tuple(option.name for option in fields(ReadOptions))
+
+
+def as_list(value: Any) -> list[Any]:
+    """One thing, several, or None."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def check_keywords(given: Iterable[str], known: Collection[str] = READING) -> None:
+    for name in (name for name in given if name not in known):
+        close = difflib.get_close_matches(name, known, 1)
+        remedy = f"Did you mean {close[0]}?" if close else "help() lists the function's keywords."
+        raise TypeError(f"There is no keyword {name!r}. {remedy}")
+
+
+def source_of(data: Data, reading: Mapping[str, Any], needed: Sequence[str] = ()) -> Source:
+    """`needed` are parameters to read besides those that the caller names."""
+    check_keywords(reading)
+    if not isinstance(data, Source):
+        parameters = dict.fromkeys([*as_names(reading.get("parameters", ())), *needed])
+        return phaedra_data.open_source(data, **{**reading, "parameters": list(parameters)})
+    if name := next(iter(reading), None):
+        raise UsageError(
+            f"A Source is read already, so ${name} cannot change it. Pass that to open_source.",
+            **{name: ...},
+        )
+    return data
+
+
+def sources_of(data: Data | Sequence[Data], reading: Mapping[str, Any]) -> list[Source]:
+    """Unrelated files come back apart, and so does each dataset in memory."""
+    check_keywords(reading)
+    if all(isinstance(one, str | Path) for one in as_list(data)):
+        return phaedra_data.open_sources(as_list(data), **reading)
+    return [source_of(one, reading) for one in as_list(data)]
+
+
+def store_of(store: StoreLike) -> "TokenStore":
+    if isinstance(store, phaedra_data.TokenStore):
+        return store
+    if not isinstance(store, str | Path):
+        raise UsageError(
+            f"A token store is needed, and this is a {type(store).__name__}. Make one with encode."
+        )
+    return phaedra_data.TokenStore(store)
+
+
+def forecaster_of(model: ModelLike) -> "Forecaster":
+    from phaedra_stack.forecasting.forecaster import Forecaster
+
+    if isinstance(model, Forecaster):
+        return model
+    if not isinstance(model, str | Path):
+        raise UsageError(
+            f"$model is a {type(model).__name__}. Give a Forecaster, or its name or folder.",
+            model=...,
+        )
+    return Forecaster.from_pretrained(model)
+
+
+def ensemble_seed(members: int | None, seed: int | None) -> int:
+    if seed is not None and members is None:
+        raise UsageError(
+            "The default forecast is deterministic. Pass $members with $seed.",
+            members=...,
+            seed=...,
+        )
+    return seed or 0

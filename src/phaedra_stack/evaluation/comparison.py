@@ -1,0 +1,89 @@
+"""One true field beside its estimates, and every score that is taken of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from phaedra_data.core.grid import Grid
+from phaedra_data.metrics import pointwise_errors
+from phaedra_data.metrics.forecasts import (
+    anomaly_correlation,
+    ensemble_scores,
+    rank_histogram,
+    vrmse,
+    weighted_mean,
+)
+from phaedra_data.metrics.spectral import variance_spectrum
+
+MODEL, PERSISTENCE, SEASONAL = "forecast", "persistence", "seasonal_climatology"
+# A score's name, and the method that it rates.
+Key = tuple[str, str]
+
+
+@dataclass
+class Comparison:
+    """Means over the grid are weighted by area where it lies on a sphere.
+
+    Attributes:
+        estimates: Each method's field. The model's is under `MODEL`.
+        scored: The points that count, where the truth has them.
+        members: The ensemble, [M, *grid].
+    """
+
+    grid: Grid
+    truth: np.ndarray
+    estimates: Mapping[str, np.ndarray]
+    scored: np.ndarray
+    members: np.ndarray | None = None
+
+    def scores(self) -> dict[Key, float | np.ndarray]:
+        areas = self.grid.cell_areas()
+        truth, weights = np.where(self.scored, self.truth, np.nan), 1.0 if areas is None else areas
+        estimates, found = dict(self.estimates), self._spectra()
+        if self.members is not None:
+            estimates["ensemble_mean"] = self.members.mean(0)
+            found |= _of_ensemble(truth, self.members, weights)
+        for method, estimate in estimates.items():
+            found |= {(n, method): v for n, v in _errors(truth, estimate, weights).items()}
+        if (normal := estimates.get(SEASONAL)) is not None:
+            for method in (MODEL, PERSISTENCE):
+                correlation = anomaly_correlation(truth, estimates[method], normal, weights)
+                found["anomaly_correlation", method] = correlation
+        if (start := estimates.get(PERSISTENCE)) is not None:
+            for method, field in ((MODEL, estimates[MODEL]), ("truth", truth)):
+                change = np.where(np.isnan(truth), np.nan, field.astype(float) - start)
+                found["mean_drift", method] = weighted_mean(change, weights)
+        return found
+
+    def _spectra(self) -> dict[Key, float | np.ndarray]:
+        holes = np.isnan(self.truth) | np.isnan(self.estimates[MODEL])
+        fields = {"truth": self.truth, MODEL: self.estimates[MODEL]}
+        fields["error"] = fields[MODEL] - self.truth
+        return {
+            ("spectra", name): variance_spectrum(np.where(holes, np.nan, f), self.grid.periodic)
+            for name, f in fields.items()
+        }
+
+
+def _errors(
+    truth: np.ndarray, estimate: np.ndarray, weights: np.ndarray | float
+) -> dict[str, float]:
+    error, relative = estimate.astype(float) - truth, pointwise_errors(truth, estimate, 1.0)
+    return {
+        "vrmse": vrmse(truth, estimate),
+        "mse": weighted_mean(error**2, weights),
+        "mae": weighted_mean(abs(error), weights),
+        "bias": weighted_mean(error, weights),
+        "relative_l1": relative["relative_l1"],
+        "relative_l2": relative["relative_l2"],
+    }
+
+
+def _of_ensemble(
+    truth: np.ndarray, members: np.ndarray, weights: np.ndarray | float
+) -> dict[Key, float | np.ndarray]:
+    found, size = ensemble_scores(truth, members, weights), weighted_mean(abs(truth), weights)
+    found["relative_crps"] = 100 * found["crps"] / size if size else np.nan
+    ranks = {("rank_histogram", MODEL): rank_histogram(truth, members, weights)}
+    return {(name, MODEL): value for name, value in found.items()} | ranks

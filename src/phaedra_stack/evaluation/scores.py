@@ -1,0 +1,177 @@
+"""A surrogate's scores: gathered field by field, and given as curves, JSON or xarray."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from phaedra_stack.evaluation.comparison import MODEL, Comparison, Key
+from phaedra_stack.evaluation.pictures import flattened
+
+PICTURED_CHANNELS, PICTURED_STEPS = 4, (1, 4, 14)
+# The scores that have no units, and so can be averaged over the variables.
+UNITLESS = ("vrmse", "relative_l1", "relative_l2", "anomaly_correlation")
+IN_UNITS = ("rmse", "mae", "bias", "mean_drift", "spectra")
+OF_EACH_FORECAST = ("vrmse", "rmse", "bias")
+_LAST_AXIS = {"spectra": "wavenumber", "rank_histogram": "rank"}
+
+Curves = dict[str, list[Any]]
+
+
+class _RunningMean:
+    """Of one score at each step, without the forecasts for which it is undefined."""
+
+    def __init__(self, steps: int, shape: tuple[int, ...]) -> None:
+        self.totals, self.counts = np.zeros((2, steps, *shape))
+
+    def add(self, step: int, value: float | np.ndarray) -> None:
+        if not np.isnan(value).any():
+            self.totals[step - 1] += value
+            self.counts[step - 1] += 1
+
+    def mean(self) -> np.ndarray:
+        return self.totals / np.where(self.counts, self.counts, np.nan)
+
+
+@dataclass
+class ForecastScores:
+    """The scores of each variable at each of the `steps`. A map or a fill has one step.
+
+    Attributes:
+        starts: Each forecast's trajectory, and the last frame that the model saw of it.
+        pictures: The first forecast's (truth, forecast), by variable and step: every step of a
+            line, and a few of a plane or of a volume's middle slices.
+    """
+
+    steps: range
+    task: str = "forecast"
+    members: int | None = None
+    on_sphere: bool = False
+    grid_size: tuple[int, ...] = ()
+    starts: list[tuple[int, int]] = field(default_factory=list)
+    pictures: dict[str, dict[int, tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict)
+    negative_points: dict[str, int] = field(default_factory=dict)
+    _means: dict[str, dict[Key, _RunningMean]] = field(default_factory=dict, repr=False)
+    _each: dict[str, list[list[float]]] = field(
+        default_factory=lambda: defaultdict(list), repr=False
+    )
+
+    @property
+    def trajectories(self) -> int:
+        """The number of forecasts."""
+        return len(self.starts)
+
+    @property
+    def channels(self) -> list[str]:
+        return list(self._means)
+
+    def add(self, step: int, channel: str, comparison: Comparison) -> None:
+        """Counts one field of the forecast that was last added to `starts`."""
+        found, means = comparison.scores(), self._means.setdefault(channel, {})
+        for key, value in found.items():
+            if key not in means:
+                means[key] = _RunningMean(len(self.steps), np.shape(value))
+            means[key].add(step, value)
+        vrmse, mse, bias = (float(found[name, MODEL]) for name in ("vrmse", "mse", "bias"))
+        self._each[channel].append([vrmse, mse**0.5, bias])
+        grid = comparison.grid
+        self.grid_size, self.on_sphere = grid.size, grid.cell_areas() is not None
+        shown = len(grid.size) == 1 or step in (*PICTURED_STEPS, self.steps[-1])
+        if shown and self.trajectories == 1 and channel in self.channels[:PICTURED_CHANNELS]:
+            pair = flattened(comparison.truth, grid), flattened(comparison.estimates[MODEL], grid)
+            self.pictures.setdefault(channel, {})[step] = pair
+
+    def by_method(self, score: str, channel: str | None = None) -> dict[str, np.ndarray]:
+        """Each method's score at each step, of one variable or as the mean of all."""
+        if channel is None:
+            each = [self.by_method(score, name) for name in self.channels]
+            return {method: _defined_mean([one[method] for one in each]) for method in each[0]}
+        if score == "rmse":
+            return {method: np.sqrt(s) for method, s in self.by_method("mse", channel).items()}
+        if score == "spread_to_error":
+            spread, error = (self.by_method(s, channel) for s in ("variance", "squared_error"))
+            return {m: np.sqrt(spread[m] / np.where(e, e, np.nan)) for m, e in error.items()}
+        means = self._means[channel].items()
+        return {method: running.mean() for (name, method), running in means if name == score}
+
+    def of_each_forecast(self, channel: str) -> dict[str, np.ndarray]:
+        """The model's scores, [forecast, step]."""
+        table = np.reshape(self._each[channel], (self.trajectories, len(self.steps), -1))
+        return dict(zip(OF_EACH_FORECAST, np.moveaxis(table, -1, 0), strict=True))
+
+    def curves(self, channel: str | None = None) -> Curves:
+        """The relative L1 at each step, of the model, its first baseline and the tokenizer."""
+        return _as_lists(dict(list(self.by_method("relative_l1", channel).items())[:3]))
+
+    def rmse(self, channel: str) -> Curves:
+        """In the variable's units, and area-weighted on a latitude-longitude grid."""
+        return _as_lists(self.by_method("rmse", channel))
+
+    def ensemble(self, channel: str | None = None) -> Curves:
+        """CRPS in percent of the truth's mean size, as relative L1 is, and spread over error."""
+        names = ("relative_crps", "spread_to_error", *(["crps"] if channel else []))
+        return _as_lists({name: self.by_method(name, channel)[MODEL] for name in names})
+
+    def to_json(self) -> dict[str, Any]:
+        variables = {
+            name: self._record(name) | {"each_trajectory": _as_lists(self.of_each_forecast(name))}
+            for name in self.channels
+        }
+        return {
+            "task": self.task,
+            "trajectories": self.trajectories,
+            **self._record(None),
+            "variables": variables,
+            "starts": [{"trajectory": number, "frame": frame} for number, frame in self.starts],
+            "negative_points": self.negative_points,
+        }
+
+    def _record(self, channel: str | None) -> dict[str, Any]:
+        names = UNITLESS + IN_UNITS if channel else UNITLESS
+        record: dict[str, Any] = {
+            name: _as_lists(found) for name in names if (found := self.by_method(name, channel))
+        }
+        record["relative_l1"] = self.curves(channel)
+        if self.members:
+            ranks = self.by_method("rank_histogram", channel)[MODEL]
+            record |= self.ensemble(channel) | _as_lists({"rank_histogram": ranks})
+        return record
+
+    def to_xarray(self) -> xr.Dataset:
+        """The model's scores go by their names, and the others' as `<method>_<score>`."""
+        of_ensemble = ("crps", "relative_crps", "spread_to_error", "rank_histogram")
+        arrays: dict[str, Any] = {}
+        for score in (*UNITLESS, *IN_UNITS, *of_ensemble):
+            each = [self.by_method(score, channel) for channel in self.channels]
+            dims = ("variable", "step", *([_LAST_AXIS[score]] if score in _LAST_AXIS else []))
+            for method in each[0]:
+                name = score if method == MODEL else f"{method}_{score}"
+                arrays[name] = dims, [one[method] for one in each]
+        for score in OF_EACH_FORECAST:
+            values = [self.of_each_forecast(channel)[score] for channel in self.channels]
+            arrays[f"trajectory_{score}"] = ("variable", "forecast", "step"), values
+        numbers, frames = np.transpose(self.starts)
+        coordinates = {"variable": self.channels, "step": list(self.steps)}
+        labels = {"trajectory": ("forecast", numbers), "start": ("forecast", frames)}
+        attrs = {"task": self.task, "area_weighted": int(self.on_sphere)}
+        scores = xr.Dataset(arrays, coordinates | labels, attrs)
+        counted = {
+            dim: range(scores.sizes[dim]) for dim in _LAST_AXIS.values() if dim in scores.dims
+        }
+        scores = scores.assign_coords(counted)
+        return scores if self.task == "forecast" else scores.squeeze("step", drop=True)
+
+
+def _defined_mean(arrays: list[np.ndarray]) -> np.ndarray:
+    counts = (~np.isnan(arrays)).sum(0)
+    return np.nansum(arrays, 0) / np.where(counts, counts, np.nan)
+
+
+def _as_lists(arrays: dict[str, np.ndarray]) -> Curves:
+    """With None for NaN, which JSON lacks."""
+    return {
+        name: np.where(np.isnan(array), np.array(None), array).tolist()
+        for name, array in arrays.items()
+    }
