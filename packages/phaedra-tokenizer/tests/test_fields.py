@@ -116,10 +116,12 @@ def test_ids_do_not_depend_on_the_batch_or_the_mode(smooth):
     assert not tokenizer.decode(alone).requires_grad
 
 
-def test_bfloat16_weights_reach_the_same_amplitudes(tokenizer):
-    ramp = np.repeat(np.linspace(-9, 9, 2000), 4) * np.ones((4, 1))
-    rounded = PhaedraTokenizer.from_pretrained("compact-4x4", dtype=torch.bfloat16)
-    assert torch.equal(rounded.encode(ramp, 0, 1).amplitude, tokenizer.encode(ramp, 0, 1).amplitude)
+def test_a_cast_to_bfloat16_keeps_the_vocabulary(tokenizer, smooth):
+    loaded = PhaedraTokenizer.from_pretrained("compact-4x4", dtype=torch.bfloat16)
+    tokens = tokenizer.encode(smooth())
+    assert loaded.fingerprint == loaded.to(torch.bfloat16).fingerprint == tokenizer.fingerprint
+    assert same_ids(loaded.encode(smooth()), tokens)
+    assert torch.equal(loaded.decode(tokens), tokenizer.decode(tokens))
 
 
 def test_one_periodic_axis_rolls_and_the_other_does_not_leak(tokenizer, smooth):

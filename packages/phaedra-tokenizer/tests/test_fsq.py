@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from phaedra_tokenizer.fsq import ScalarQuantizer, to_digits, to_ids
+from phaedra_tokenizer.codecs.fsq import ScalarQuantizer, to_digits, to_ids
 
 
 @pytest.mark.parametrize(

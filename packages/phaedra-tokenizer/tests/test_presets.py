@@ -7,7 +7,7 @@ from transformers import AutoModel
 
 from phaedra_tokenizer import PRESETS, PhaedraConfig, PhaedraTokenizer, TokenizerError
 
-LEARNED = [name for name in PRESETS if not name.startswith("compact")]
+LEARNED = [name for name in PRESETS if PRESETS[name].get("backbone") == "paper"]
 MODELS = [(name, backbone) for name in LEARNED for backbone in ("paper", "compact")]
 
 

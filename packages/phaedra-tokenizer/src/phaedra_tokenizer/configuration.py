@@ -7,9 +7,11 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from phaedra_tokenizer.errors import TokenizerError
+from phaedra_tokenizer.grid import plane_shape
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BACKBONES = ("paper", "compact")
+DESIGNS = ("compact", "physics")
 BOTTLENECKS = (
     "shape-gain",
     "phaedra",
@@ -23,11 +25,15 @@ BOTTLENECKS = (
 
 _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
 _PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
+_PHYSICS = {"design": "physics", "width": 64, "decoder_depth": 2}
 _VAR_SCALES = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 32]
 PRESETS: dict[str, dict[str, Any]] = {
     "compact-4x4": {},
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
+    "physics-2x2": _PHYSICS | {"patch_size": 2, "code_size": 4},
+    "physics-4x4": _PHYSICS,
+    "physics-4": _PHYSICS | {"rank": 1, "code_size": 4},
     "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
     "paper-16x16": _PAPER | {"patch_size": 16, "multipliers": [1, 2, 2, 4, 4], "resolution": 512},
@@ -54,6 +60,8 @@ class PhaedraConfig(PreTrainedConfig):
         backbone: `paper`, the authors' network, or `compact`, which works on the token grid.
         bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7; `shape-gain`, where the
             amplitude is the patch mean and the backbone compact; or one of the baselines.
+        design: The shape-gain network: `compact`, or the faster and more exact `physics`.
+        rank: 2 for planes and volumes, or 1 for lines, which need the `physics` design.
         patch_size: Points a side that share one token of each stream.
         width: Channels of the compact backbone, or the paper backbone's base width.
         encoder_depth, decoder_depth: Blocks in each level (paper), in each stage (shape-gain) or
@@ -71,9 +79,11 @@ class PhaedraConfig(PreTrainedConfig):
 
     model_type = "phaedra_tokenizer"
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     backbone: str = "compact"
     bottleneck: str = "shape-gain"
+    design: str = "compact"
+    rank: int = 2
     patch_size: int = 4
     width: int = 80
     encoder_depth: int = 1
@@ -105,18 +115,25 @@ class PhaedraConfig(PreTrainedConfig):
         if unknown and self.transformers_version is None:
             raise TokenizerError(f"Unknown settings {unknown}. Use {list(self.settings())}.")
         self._check_parts()
+        # Format 1 has no designs, so its readers are told to upgrade.
+        if self.design != "compact":
+            self.format_version = FORMAT_VERSION
         super().__post_init__(**kwargs)
 
     def _check_parts(self) -> None:
-        for name, choices in (("backbone", BACKBONES), ("bottleneck", BOTTLENECKS)):
+        parts = {"backbone": BACKBONES, "bottleneck": BOTTLENECKS, "design": DESIGNS}
+        for name, choices in (parts | {"rank": (1, 2)}).items():
             if getattr(self, name) not in choices:
                 raise TokenizerError(
                     f"Unknown {name} {getattr(self, name)!r}. Use one of {choices}."
                 )
+        if self.rank == 1 and (self.bottleneck, self.design) != ("shape-gain", "physics"):
+            raise TokenizerError("Only the physics design takes lines. Start from physics-4.")
         if self.bottleneck == "shape-gain":
             if self.backbone != "compact":
                 raise TokenizerError(
-                    "The compact presets have no form on the paper's backbone. Use a paper preset."
+                    "The compact and physics presets have no form on the paper's backbone. Use a "
+                    "paper preset."
                 )
             if sum(self.stages) != len(self.morphology_levels) or len(self.amplitude_levels) != 1:
                 raise TokenizerError(
@@ -139,6 +156,11 @@ class PhaedraConfig(PreTrainedConfig):
     def levels(self) -> list[int]:
         """The multipliers of the backbone itself. The top level of VQ-VAE-2 is its bottleneck's."""
         return self.multipliers[:-1] if self.bottleneck == "vq-vae-2" else self.multipliers
+
+    @property
+    def patch(self) -> tuple[int, int]:
+        """A patch's rows and columns, where a line is a plane of one row."""
+        return plane_shape(self.patch_size, self.rank)
 
     def settings(self) -> dict[str, Any]:
         """The fields that decide the network."""

@@ -5,6 +5,14 @@ class TokenizerError(ValueError):
     """Input that the tokenizer refuses. The message gives the cause and the remedy."""
 
 
+class HubError(TokenizerError):
+    """A request to the Hub failed. A `TokenizerError` only because programs catch it as one."""
+
+
+class LicenceError(TokenizerError):
+    """A licence that the weights or the data forbid. A `TokenizerError` for the same reason."""
+
+
 class OutOfRangeWarning(UserWarning):
     """`count` patches lie beyond what the amplitude tokens can hold."""
 

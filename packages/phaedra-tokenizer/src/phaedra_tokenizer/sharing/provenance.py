@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from phaedra_tokenizer.errors import TokenizerError
+from phaedra_tokenizer.errors import LicenceError
 
 NON_COMMERCIAL_LICENCE = "cc-by-nc-4.0"
 
@@ -44,7 +44,7 @@ class Provenance:
         if not self.non_commercial:
             return wanted or default
         if wanted and "nc" not in wanted.split("-"):
-            raise TokenizerError(
+            raise LicenceError(
                 f"The licence {wanted} allows commercial use, which is forbidden by: "
                 f"{'; '.join(self.non_commercial)}. Use {NON_COMMERCIAL_LICENCE}."
             )

@@ -11,8 +11,8 @@ from huggingface_hub import CardData, CommitOperationAdd, HfApi
 from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
-from phaedra_tokenizer.errors import TokenizerError
-from phaedra_tokenizer.provenance import Provenance
+from phaedra_tokenizer.errors import HubError
+from phaedra_tokenizer.sharing.provenance import Provenance
 
 CARD_FILE = "README.md"
 _PAPER = "https://arxiv.org/abs/2602.03915"
@@ -103,7 +103,7 @@ def upload(
     try:
         validate_repo_id(repo_id)
     except HFValidationError as error:
-        raise TokenizerError(f"{repo_id!r} is no Hub id. Write ORG/NAME. {error}") from None
+        raise HubError(f"{repo_id!r} is no Hub id. Write ORG/NAME. {error}") from None
     contents: dict[str, Any] = {file.relative_to(folder).as_posix(): file for file in files}
     contents[CARD_FILE] = card_text.encode()
     prefix, api = f"{subfolder.strip('/')}/".lstrip("/"), HfApi(token=token)
@@ -122,11 +122,11 @@ def upload(
                 **kind,
             )
     except Exception as error:
-        raise TokenizerError(
+        raise HubError(
             f"Could not publish {repo_id}. {explain(error)} The local files are unchanged."
         ) from error
     if exposed:
-        raise TokenizerError(
+        raise HubError(
             f"{repo_id} exists and is public, so nothing was uploaded. Make it private in its "
             "settings, or choose another name."
         )

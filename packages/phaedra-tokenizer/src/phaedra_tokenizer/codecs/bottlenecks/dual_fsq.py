@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_tokenizer.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.fsq import ScalarQuantizer, to_digits, to_ids
+from phaedra_tokenizer.codecs.stream import Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
-from phaedra_tokenizer.fsq import ScalarQuantizer, to_digits, to_ids
 from phaedra_tokenizer.grid import GridConv, Periodic
-from phaedra_tokenizer.tokens import Stream
 
 
 class DualFSQ(Bottleneck):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from phaedra_tokenizer.bottlenecks.base import Bottleneck
-from phaedra_tokenizer.bottlenecks.codebooks import SingleCodebook
-from phaedra_tokenizer.bottlenecks.continuous import Continuous
-from phaedra_tokenizer.bottlenecks.dual_fsq import DualFSQ, SequentialFSQ
-from phaedra_tokenizer.bottlenecks.multiscale_fsq import MultiscaleFSQ
-from phaedra_tokenizer.bottlenecks.two_level import TwoLevelCodebooks
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck
+from phaedra_tokenizer.codecs.bottlenecks.codebooks import SingleCodebook
+from phaedra_tokenizer.codecs.bottlenecks.continuous import Continuous
+from phaedra_tokenizer.codecs.bottlenecks.dual_fsq import DualFSQ, SequentialFSQ
+from phaedra_tokenizer.codecs.bottlenecks.multiscale_fsq import MultiscaleFSQ
+from phaedra_tokenizer.codecs.bottlenecks.two_level import TwoLevelCodebooks
 from phaedra_tokenizer.configuration import PhaedraConfig
 
 BY_NAME: dict[str, Callable[[PhaedraConfig], Bottleneck]] = {

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from phaedra_tokenizer.bottlenecks.base import Bottleneck, Ids
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids
+from phaedra_tokenizer.codecs.stream import Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic
-from phaedra_tokenizer.tokens import Stream
 
 
 class Continuous(Bottleneck):

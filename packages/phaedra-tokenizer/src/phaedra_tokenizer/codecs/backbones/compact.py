@@ -9,18 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_tokenizer.configuration import PhaedraConfig
-from phaedra_tokenizer.grid import GridConv, Periodic
+from phaedra_tokenizer.grid import GridConv, Periodic, Shape, plane_shape
 
 # Tokens a side. Larger windows fall out of a CPU's cache, and each core holds one.
 TILE = 96
 
 
-def fold(fields: Tensor, patch: int) -> Tensor:
-    return rearrange(fields, "B (h a) (w b) -> B h w (a b)", a=patch, b=patch)
+def fold(fields: Tensor, patch: Shape) -> Tensor:
+    return rearrange(fields, "B (h a) (w b) -> B h w (a b)", a=patch[0], b=patch[1])
 
 
-def unfold(patches: Tensor, patch: int) -> Tensor:
-    return rearrange(patches, "B h w (a b) -> B (h a) (w b)", a=patch)
+def unfold(patches: Tensor, patch: Shape) -> Tensor:
+    return rearrange(patches, "B h w (a b) -> B (h a) (w b)", a=patch[0])
 
 
 class ZeroLinear(nn.Linear):
@@ -34,9 +34,9 @@ class ZeroLinear(nn.Linear):
 class Block(nn.Module):
     """A depthwise convolution and an MLP. It reaches one token in each direction."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, rank: int = 2) -> None:
         super().__init__()
-        self.mix = GridConv(width, width, 3, groups=width)
+        self.mix = GridConv(width, width, plane_shape(3, rank), groups=width)
         self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(2 * width, width)
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
@@ -45,9 +45,18 @@ class Block(nn.Module):
         return self.down(F.gelu(self.up(mixed))).add_(x)
 
 
+class ReluBlock(Block):
+    """On a CPU, GELU takes a sixth of a block's time, and ReLU next to none."""
+
+    def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
+        mixed = self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1) + x
+        # On a matrix, since changing a view in place costs the backward pass a copy.
+        return self.down(self.up(mixed.flatten(0, 2)).relu_()).view_as(x) + x
+
+
 class Blocks(nn.ModuleList):
-    def __init__(self, width: int, depth: int) -> None:
-        super().__init__(Block(width) for _ in range(depth))
+    def __init__(self, width: int, depth: int, rank: int = 2, block: type[Block] = Block) -> None:
+        super().__init__(block(width, rank) for _ in range(depth))
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
         for block in self:
@@ -69,7 +78,7 @@ class Stack(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
         super().__init__()
-        self.patch, self.stem = config.patch_size, nn.Linear(config.patch_size**2, config.width)
+        self.patch, self.stem = config.patch, nn.Linear(config.patch_size**2, config.width)
         self.blocks = Blocks(config.width, config.encoder_depth)
         self.head = nn.Linear(config.width, latent_channels)
 
@@ -81,7 +90,7 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, config: PhaedraConfig, latent_channels: int) -> None:
         super().__init__()
-        self.patch, self.stem = config.patch_size, nn.Linear(latent_channels, config.width)
+        self.patch, self.stem = config.patch, nn.Linear(latent_channels, config.width)
         self.blocks = Blocks(config.width, config.decoder_depth)
         self.head = nn.Linear(config.width, config.patch_size**2)
 

@@ -1,5 +1,6 @@
 """From the arrays that users have to standardised float32 fields."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import torch
 from torch import Tensor
 
 from phaedra_tokenizer.errors import TokenizerError
+from phaedra_tokenizer.grid import Shape
 
-MAX_SIDE = 16_384
+MAX_SIDE, MAX_LINE_POINTS, MAX_VOLUME_POINTS = 16_384, 2**26, 2**30
+LAYOUTS = {1: "[..., N]", 2: "[..., H, W]", 3: "[..., D, H, W]"}
+WITHOUT_FLOAT64 = ("mps",)
 # NetCDF's default fill is 9.97e36, and reaches arrays whose file did not declare it.
 _DEFAULT_FILL = 9.96e36, 9.98e36
 # Far past the amplitude range, and small enough that float32 arithmetic stays finite.
@@ -34,14 +38,30 @@ def as_tensor(values: Any) -> Tensor:
     return tensor
 
 
-def as_fields(values: Any) -> Tensor:
+def arithmetic_device(device: torch.device) -> torch.device:
+    """Where float64 arithmetic on a device's tensors runs."""
+    return torch.device("cpu") if device.type in WITHOUT_FLOAT64 else device
+
+
+def as_float64(values: Any) -> Tensor:
+    tensor = as_tensor(values)
+    return tensor.to(arithmetic_device(tensor.device)).double()
+
+
+def check_size(size: Shape) -> None:
+    """Refuses a grid past the limits, before anything is allocated."""
+    if max(size) > (limit := MAX_LINE_POINTS if len(size) == 1 else MAX_SIDE):
+        raise TokenizerError(f"A field of {size} exceeds {limit:,} points a side. Split it.")
+    if math.prod(size) > MAX_VOLUME_POINTS:
+        raise TokenizerError(f"A volume of {size} exceeds {MAX_VOLUME_POINTS:,} points. Split it.")
+
+
+def as_fields(values: Any, rank: int = 2) -> Tensor:
     shape = tuple(values.shape if hasattr(values, "shape") else np.shape(values))
-    if len(shape) < 2 or 0 in shape[-2:]:
-        raise TokenizerError(f"Expected fields [..., H, W], got the shape {shape}. Reshape them.")
-    if max(shape[-2:]) > MAX_SIDE:
-        raise TokenizerError(
-            f"A field of {shape[-2:]} exceeds {MAX_SIDE:,} points a side. Split it."
-        )
+    if len(shape) < rank or 0 in shape[-rank:]:
+        remedy = "Reshape them" + ", or use physics-4 for lines" * (len(shape) == 1 < rank)
+        raise TokenizerError(f"Expected fields {LAYOUTS[rank]}, got the shape {shape}. {remedy}.")
+    check_size(shape[-rank:])
     fields = as_tensor(values)
     if fields.is_floating_point() and (infinite := fields.isinf()).any():
         index = np.unravel_index(int(infinite.flatten().byte().argmax()), shape)
@@ -58,21 +78,29 @@ def find_holes(fields: Tensor) -> Tensor:
     return fields.isnan() | ((fields > _DEFAULT_FILL[0]) & (fields < _DEFAULT_FILL[1]))
 
 
-def own_statistics(field: Tensor) -> tuple[float, float]:
-    """Mean and deviation of one field's valid points, in float64 and in blocks to bound memory."""
-    blocks = field.split(max(1, _BLOCK_POINTS // field.shape[1]))
-    count, origin, total, squares = 0, 0.0, 0.0, 0.0
-    for block in blocks:
-        holes = find_holes(block)
-        values = (block[~holes] if holes.any() else block.flatten()).double()
-        if len(values):
-            # Sums about one of the values keep a small signal on a large mean, and a constant.
-            origin = origin if count else float(values[0])
-            values = values - origin
-            count, total = count + len(values), total + float(values.sum())
-            squares += float(values @ values)
-    shift = total / max(count, 1)
-    return origin + shift, max(squares / max(count, 1) - shift**2, 0.0) ** 0.5
+def field_statistics(fields: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Each field's mean and deviation over its valid points, as [..., 1] for each of its axes."""
+    rows = fields.reshape(-1, math.prod(fields.shape[-rank:]))
+    groups = rows.split(max(1, _BLOCK_POINTS // rows.shape[1]))
+    both = torch.cat([_row_statistics(group) for group in groups], 1)
+    mean, std = both.view(2, *fields.shape[:-rank], *[1] * rank)
+    return mean, std
+
+
+def _row_statistics(rows: Tensor) -> Tensor:
+    """In float64, and in blocks to bound memory."""
+    count, origin, total, squares = rows.new_zeros(4, len(rows), dtype=torch.float64)
+    for block in rows.split(_BLOCK_POINTS, 1):
+        holes, values = find_holes(block), block.to(torch.float64, copy=True)
+        # Sums about one of the values keep a small signal on a large mean, and a constant.
+        largest = values.masked_fill_(holes, -torch.inf).amax(1).nan_to_num(neginf=0)
+        origin = torch.where(count > 0, origin, largest)
+        values.sub_(origin[:, None]).masked_fill_(holes, 0)
+        count, total = count + (~holes).sum(1), total + values.sum(1)
+        squares = squares + values.square_().sum(1)
+    shift = total / count.clamp(min=1)
+    variance = (squares / count.clamp(min=1) - shift**2).clamp(min=0)
+    return torch.stack([origin + shift, variance.sqrt()])
 
 
 def broadcast_statistics(
@@ -85,7 +113,8 @@ def broadcast_statistics(
     except RuntimeError:
         raise TokenizerError(
             f"mean {tuple(mean.shape)} and std {tuple(std.shape)} do not broadcast against fields "
-            f"{shape}. Give one value for each channel the shape [C, 1, 1]."
+            f"{shape}. Give one value for each channel the shape [C, 1, 1], with a 1 for each axis "
+            "of the grid."
         ) from None
 
 

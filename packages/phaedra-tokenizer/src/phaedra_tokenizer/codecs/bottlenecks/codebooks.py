@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_tokenizer.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.stream import Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic
-from phaedra_tokenizer.tokens import Stream
 
 # Scores of sites against codes at once. More fall out of the cache.
 _SCORES_AT_ONCE = 2**19

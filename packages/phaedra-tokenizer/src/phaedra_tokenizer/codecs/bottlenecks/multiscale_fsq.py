@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from phaedra_tokenizer.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.fsq import ScalarQuantizer, to_digits, to_ids
+from phaedra_tokenizer.codecs.stream import Grids, Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
-from phaedra_tokenizer.fsq import ScalarQuantizer, to_digits, to_ids
-from phaedra_tokenizer.grid import GridConv, Periodic
-from phaedra_tokenizer.tokens import Grids, Stream
+from phaedra_tokenizer.grid import GridConv, Periodic, Shape
 
 
 class MultiscaleFSQ(Bottleneck):
@@ -27,7 +27,7 @@ class MultiscaleFSQ(Bottleneck):
         self.inputs = self.outputs = channels = len(self.quantizer.levels)
         self.quant_conv, self.post_quant_conv = (GridConv(channels, channels, 3) for _ in range(2))
 
-    def grids(self, grid: tuple[int, int]) -> Grids:
+    def grids(self, grid: Shape) -> Grids:
         h, w = grid
         return {n: (math.ceil(share * h), math.ceil(share * w)) for n, share in self.shares.items()}
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor, nn
 
-from phaedra_tokenizer.grid import OPEN, Periodic
-from phaedra_tokenizer.tokens import Grids, Stream
+from phaedra_tokenizer.codecs.stream import Grids, Stream
+from phaedra_tokenizer.grid import OPEN, Periodic, Shape
 
 Ids = dict[str, Tensor]
 
@@ -24,7 +24,7 @@ class Bottleneck(nn.Module, ABC):
     sizes: dict[str, int | None]
     squared_error = 0.0
 
-    def grids(self, grid: tuple[int, int]) -> Grids:
+    def grids(self, grid: Shape) -> Grids:
         return dict.fromkeys(self.sizes, grid)
 
     @abstractmethod

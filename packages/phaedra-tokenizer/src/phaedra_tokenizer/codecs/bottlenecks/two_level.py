@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_tokenizer.backbones import backbone_of
-from phaedra_tokenizer.bottlenecks.base import Bottleneck, Ids
-from phaedra_tokenizer.bottlenecks.codebooks import Codebook
+from phaedra_tokenizer.codecs.backbones import backbone_of
+from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids
+from phaedra_tokenizer.codecs.bottlenecks.codebooks import Codebook
+from phaedra_tokenizer.codecs.stream import Grids, Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
-from phaedra_tokenizer.grid import GridConv, Periodic
-from phaedra_tokenizer.tokens import Grids, Stream
+from phaedra_tokenizer.grid import GridConv, Periodic, Shape
 
 
 class TwoLevelCodebooks(Bottleneck):
@@ -28,7 +28,7 @@ class TwoLevelCodebooks(Bottleneck):
         self.top_encoder, self.top_decoder = (backbone_of(config).Stack(top) for _ in range(2))
         self.to_bottom = nn.Conv2d(bottom + code, code, 1)
 
-    def grids(self, grid: tuple[int, int]) -> Grids:
+    def grids(self, grid: Shape) -> Grids:
         return {"top": (math.ceil(grid[0] / 2), math.ceil(grid[1] / 2)), "bottom": grid}
 
     def streams(self) -> list[Stream]:

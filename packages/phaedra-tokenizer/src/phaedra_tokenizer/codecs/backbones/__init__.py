@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from phaedra_tokenizer.backbones import compact, paper
+from phaedra_tokenizer.codecs.backbones import compact, paper
 from phaedra_tokenizer.configuration import PhaedraConfig
 
 

@@ -2,9 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
+
+
+@cache
+def constant(values: tuple[int, ...], device: torch.device) -> Tensor:
+    """Made once, since a copy to a GPU waits for all the work before it."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, device=device)
 
 
 def to_ids(digits: Tensor, levels: Sequence[int]) -> Tensor:
@@ -13,12 +21,12 @@ def to_ids(digits: Tensor, levels: Sequence[int]) -> Tensor:
 
 
 def to_digits(ids: Tensor, levels: Sequence[int]) -> Tensor:
-    sizes = torch.tensor(levels, device=ids.device)
+    sizes = constant(tuple(levels), ids.device)
     return ids[..., None] // _place_values(levels, ids.device) % sizes
 
 
 def _place_values(levels: Sequence[int], device: torch.device) -> Tensor:
-    return torch.tensor([math.prod(levels[:i]) for i in range(len(levels))], device=device)
+    return constant(tuple(math.prod(levels[:i]) for i in range(len(levels))), device)
 
 
 def round_straight_through(values: Tensor) -> Tensor:
@@ -35,7 +43,7 @@ class ScalarQuantizer:
         self.levels, self.scale = tuple(levels), scale
 
     def _constants(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-        levels = torch.tensor(self.levels, dtype=torch.float32, device=device)
+        levels = constant(self.levels, device).float()
         return 0.999 * (levels - 1) / 2, 0.5 * (levels % 2 == 0), levels // 2
 
     def digits(self, latents: Tensor) -> Tensor:

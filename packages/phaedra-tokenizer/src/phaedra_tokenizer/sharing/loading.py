@@ -6,10 +6,10 @@ from typing import Any
 
 from transformers.utils import CONFIG_NAME, SAFE_WEIGHTS_NAME, cached_file
 
-from phaedra_tokenizer.errors import TokenizerError
-from phaedra_tokenizer.hub import explain, is_hub_id
+from phaedra_tokenizer.errors import HubError, TokenizerError
+from phaedra_tokenizer.sharing.hub import explain, is_hub_id
 
-BUNDLED = Path(__file__).parent / "weights"
+BUNDLED = Path(__file__).parents[1] / "weights"
 # Where a tokenizer sits: at the top, inside a surrogate's folder, or as in the authors' repository.
 _SUBFOLDERS = ("tokenizer", "tokenizers/phaedra_4x4")
 _HUB_OPTIONS = ("cache_dir", "force_download", "proxies", "token", "revision", "local_files_only")
@@ -45,5 +45,5 @@ def locate(name: str | Path, options: dict[str, Any]) -> Path:
                 cached_file(place, CONFIG_NAME, **hub)
                 return Path(weights).parent
     except OSError as error:
-        raise TokenizerError(f"Could not fetch the tokenizer {name}. {explain(error)}") from error
+        raise HubError(f"Could not fetch the tokenizer {name}. {explain(error)}") from error
     raise TokenizerError(f"{name} holds no {SAFE_WEIGHTS_NAME}. {remedy}")

@@ -1,0 +1,1 @@
+"""The networks that turn standardised fields into ids, and back."""

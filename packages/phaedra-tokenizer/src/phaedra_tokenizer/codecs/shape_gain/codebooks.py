@@ -1,0 +1,125 @@
+"""Codebooks that adapt to each site: the decoder's state gives shapes, and a code their weights.
+
+In both, near digits mean near shapes at the start of training. A surrogate relies on that when it
+predicts a digit as a number.
+"""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import initialization
+
+from phaedra_tokenizer.codecs.backbones.compact import ZeroLinear
+from phaedra_tokenizer.codecs.fsq import to_digits
+from phaedra_tokenizer.configuration import PhaedraConfig
+
+MAX_DEGREE = 2
+# Keeps a CPU's search in the cache.
+_POINTS_AT_ONCE = 2048
+_FIRST_COSINES = [(2, 2), (2, 1), (1, 2), (2, 0), (0, 2), (1, 1), (1, 0), (0, 1)]
+
+
+class AdaptiveCodebook(nn.Module, ABC):
+    """The patch of a code is `shapes @ terms[code]`."""
+
+    levels: tuple[int, ...]
+    terms: Tensor
+    typical: Tensor
+    adapt: nn.Linear
+
+    def shapes(self, state: Tensor) -> Tensor:
+        """Each term's patch, [..., points, terms]."""
+        bias = self.adapt.bias + self.typical.flatten()
+        return F.linear(state, self.adapt.weight, bias).unflatten(-1, self.typical.shape)
+
+    @abstractmethod
+    def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
+        """The squared distance of every code's patch from `wanted` [..., points], [..., codes]."""
+
+
+def _cosines(points: int) -> np.ndarray:
+    return np.cos(np.pi * np.outer(np.arange(max(4, points)), np.arange(points) + 0.5) / points)
+
+
+def _polynomials(levels: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Orthogonal polynomials of the digits [codes, terms], and each term's degree; linear first."""
+    digits = to_digits(torch.arange(math.prod(levels), device="cpu"), levels).numpy()
+    single = []
+    for count, column in zip(levels, digits.T, strict=True):
+        q, r = np.linalg.qr(np.vander(np.linspace(-1, 1, count), increasing=True))
+        single.append((q * np.sign(np.diag(r)) * count**0.5)[column])
+    powers = sorted(itertools.product(*map(range, levels)), key=sum)
+    powers = [p for p in powers if 0 < sum(p) <= MAX_DEGREE]
+    terms = [np.prod([s[:, k] for s, k in zip(single, p, strict=True)], 0) for p in powers]
+    return np.stack(terms, 1), np.sum(powers, 1)
+
+
+class PolynomialCodebook(AdaptiveCodebook):
+    """The terms are polynomials of the digits. The linear ones' shapes start as cosines."""
+
+    def __init__(self, config: PhaedraConfig, levels: Sequence[int]) -> None:
+        super().__init__()
+        width, patch = config.width, config.patch_size
+        self.patch, self.levels = patch, tuple(levels)
+        count = sum(0 < sum(p) <= MAX_DEGREE for p in itertools.product(*map(range, levels)))
+        self.register_buffer("terms", torch.empty(math.prod(levels), count))
+        self.typical = nn.Parameter(torch.empty(patch**2, count))
+        self.adapt, self.log_size = ZeroLinear(width, count * patch**2), ZeroLinear(width, 1)
+
+    def reset_parameters(self) -> None:
+        terms, degrees = _polynomials(self.levels)
+        initialization.copy_(self.terms, torch.tensor(terms * np.where(degrees == 1, 1, 0.4)))
+        waves = _cosines(self.patch)
+        typical = np.zeros(self.typical.shape)
+        for term, (i, j) in enumerate(_FIRST_COSINES[: len(self.levels)]):
+            typical[:, term] = 0.08 * np.outer(waves[i], waves[j]).ravel()
+        initialization.copy_(self.typical, torch.tensor(typical))
+
+    def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
+        # With the wanted patch as one more term, a single matrix product gives every code's miss.
+        sites = torch.cat([shapes, wanted[..., None]], -1).flatten(0, -3)
+        terms = F.pad(self.terms, (0, 1), value=-1)
+        chunks = sites.split(max(1, _POINTS_AT_ONCE // sites.shape[1]) if sites.is_cpu else 2**14)
+        squares = torch.cat([F.linear(chunk, terms).square_().sum(1) for chunk in chunks])
+        return squares.view(*wanted.shape[:-1], -1)
+
+
+class LearnedCodebook(AdaptiveCodebook):
+    """The terms are learned, and start as a lattice of the digits."""
+
+    def __init__(self, config: PhaedraConfig, levels: Sequence[int]) -> None:
+        super().__init__()
+        self.patch, self.levels = config.patch, tuple(levels)
+        points = math.prod(config.patch)
+        count = min(config.code_size, points)
+        self.terms = nn.Parameter(torch.empty(math.prod(levels), count))
+        self.typical = nn.Parameter(torch.empty(points, count))
+        self.adapt = ZeroLinear(config.width, count * points)
+
+    def reset_parameters(self) -> None:
+        (codes, count), (rows, columns) = self.terms.shape, self.patch
+        digits = to_digits(torch.arange(codes, device="cpu"), self.levels).numpy()
+        terms = np.random.default_rng(0).normal(0, 0.5, (codes, count))
+        for term in range(min(count, len(self.levels))):
+            line = np.ravel_multi_index(digits.T[term::count], self.levels[term::count])
+            terms[:, term] = (line - line.mean()) / line.std()
+        initialization.copy_(self.terms, torch.tensor(terms, dtype=torch.float32))
+        # The mean comes last, since the amplitude has said most of it.
+        orders = sorted(np.ndindex(rows, columns), key=lambda order: sum(order) or rows + columns)
+        waves = [np.outer(_cosines(rows)[i], _cosines(columns)[j]).ravel() for i, j in orders]
+        typical = np.stack(waves[:count], 1) * 1.5 / count**0.5
+        initialization.copy_(self.typical, torch.tensor(typical, dtype=torch.float32))
+
+    def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
+        # A quadratic form in the terms, so its cost does not grow with the patch.
+        sites = torch.cat([shapes, wanted[..., None]], -1).flatten(0, -3)
+        terms = F.pad(self.terms, (0, 1), value=-1)
+        products = (terms[:, :, None] * terms[:, None]).flatten(1)
+        squares = F.linear((sites.mT @ sites).flatten(1), products)
+        return squares.view(*wanted.shape[:-1], -1)
