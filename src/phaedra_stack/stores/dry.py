@@ -1,13 +1,34 @@
 """Exact zeros in fields with nothing below zero, such as rain. Tokens alone would blur them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
+import torch
 
 from phaedra_data.core.description import Channel
+from phaedra_data.store.manifest import Manifest
+
+Fields = TypeVar("Fields", np.ndarray, torch.Tensor)
 
 # The thresholds to choose from, in standard deviations.
 THRESHOLDS = np.concatenate([[0], 2.0 ** np.arange(-16, 1, 0.125)])
+
+
+def dry_thresholds(manifest: Manifest, names: Iterable[str]) -> list[float | None]:
+    """Of these channels of a store, in their own units. None for one that is never dry."""
+    return [manifest.fidelity[n].dry_below if n in manifest.fidelity else None for n in names]
+
+
+def with_dry_points(fields: Fields, thresholds: Sequence[float | None], rank: int) -> Fields:
+    """Fields [..., C, *grid], with zero for each value up to its channel's threshold.
+
+    It is for values whose true dry points are unknown, such as a forecast's. Holes stay.
+    """
+    floors = np.reshape([-np.inf if one is None else one for one in thresholds], (-1, *[1] * rank))
+    if isinstance(fields, torch.Tensor):
+        return fields.masked_fill(fields <= fields.new_tensor(floors), 0)
+    return np.where(fields <= floors.astype(fields.dtype), 0, fields)
 
 
 def _grid_axes(fields: np.ndarray, leading: int) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from phaedra_data.store.manifest import Row
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.channels import ChannelCodec, stack_flags
 from phaedra_stack.stores.decoding import decode_lazily, tokenizer_of
+from phaedra_stack.stores.dry import dry_thresholds, with_dry_points
 from phaedra_stack.stores.lazy import lazy_dataset
 from phaedra_stack.stores.publishing import push_store
 from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens
@@ -65,10 +66,9 @@ class TokenStore(phaedra_data.TokenStore):
         if dry is not None:
             dry[changed] = False
         fields = self.codec.decode_frames(ids, holes=holes, dry=dry)
-        for t, c in np.argwhere(changed):
-            measured = self.manifest.fidelity.get(description.channels[c].name)
-            if measured and measured.dry_below is not None:
-                fields[t, c][fields[t, c] <= measured.dry_below] = 0
+        if changed.any():
+            thresholds = dry_thresholds(self.manifest, description.channel_names)
+            fields[changed] = with_dry_points(fields, thresholds, fields.ndim - 2)[changed]
         return self._as_dataset(fields, rows)
 
     def push_to_hub(self, repo_id: str, license: str | None = None, **options: Any) -> str:
