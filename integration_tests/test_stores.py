@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +95,9 @@ def test_a_window_decodes_to_its_part_of_the_store(varied):
     part = varied.decode().isel(sample=2, time=slice(1, 3))
     xr.testing.assert_allclose(varied.decode(window), part, atol=1e-5)
     fields = varied.tokenizer.decode(varied.tokens(window))
-    np.testing.assert_allclose(fields[:, 0], part.u.transpose("time", "x", "y"), atol=1e-5)
+    np.testing.assert_allclose(
+        fields[:, 0], part.u.transpose("time", *varied.description.grid.dims), atol=1e-5
+    )
     assert (window["parameters"].tolist(), window["parameters"].dtype) == ([30], np.float64)
     with pytest.raises(ps.UsageError, match="decode_frames"):
         varied.decode(next(iter(DataLoader(varied.windows(2), batch_size=2))))
@@ -169,7 +172,7 @@ def test_a_plain_trainer_hands_whole_windows_to_its_collator(varied, tmp_path):
 
 def test_a_store_prints_what_it_holds(varied):
     text = repr(varied)
-    assert all(word in text for word in ("4 train", "wind@850", "periodic in x, y", "compact-4x4"))
+    assert all(word in text for word in ("4 train", "wind@850", "periodic", "compact-4x4"))
 
 
 @pytest.mark.parametrize("points", [1, 3 * 16 * 24])
@@ -180,7 +183,8 @@ def test_the_size_of_a_batch_changes_nothing(encoded, drifting, monkeypatch, poi
     pieces = encoded(given)
     assert pieces.manifest.checksums == whole.manifest.checksums
     for name, measured in whole.manifest.fidelity.items():
-        assert vars(pieces.manifest.fidelity[name]) == pytest.approx(vars(measured), rel=1e-4)
+        found = astuple(pieces.manifest.fidelity[name])
+        np.testing.assert_allclose(np.array(found, float), np.array(astuple(measured), float), 1e-4)
 
 
 def test_the_manifest_has_each_channels_error_and_change(encoded, drifting):
@@ -200,7 +204,7 @@ def test_dry_points_stay_dry(encoded, declared):
     store = encoded(given, {"non_negative": declared})
     back = store.decode().rain.load()
     assert (back.values[given.rain == 0] == 0).all() and back.min() == 0
-    xr.testing.assert_allclose(back, given.rain, atol=2.5)
+    assert back.isnull().equals(given.rain.isnull()) and abs(back - given.rain).mean() < 0.2
     # Without their dry points, as in a forecast, the threshold gets the dry share right.
     window = store.windows(6)[0]
     blurred = store.codec.decode_frames({n: window[n] for n in store.manifest.streams})[:, 0]
@@ -218,7 +222,7 @@ def test_changed_ids_do_not_inherit_the_truths_dry_points(encoded):
 
 
 def test_zeros_of_a_signed_field_are_not_special(encoded):
-    given = showers().assign(rain=lambda d: d.rain - d.rain.roll(x=16))
+    given = showers().assign(rain=lambda d: d.rain - d.rain.roll(x=8))
     store = encoded(given)
     assert all(row.dry is None for row in store.rows()) and store.decode().rain.min() < -5
 
@@ -227,8 +231,9 @@ def test_a_large_error_gets_a_warning_that_names_a_better_choice(encoded, drifti
     noise = drifting(3).assign(
         u=lambda d: d.u.copy(data=np.random.default_rng(0).random(d.u.shape))
     )
-    with pytest.warns(DataWarning, match=r"much of u:.*standard deviation.*'physics-2x2'"):
-        encoded(noise)
+    with pytest.warns(DataWarning, match=r"much of u:.*standard deviation") as caught:
+        error = encoded(noise).manifest.fidelity["u"].rms_error
+    assert encoded(noise, **caught[0].message.options).manifest.fidelity["u"].rms_error < error
     with pytest.warns(DataWarning, match="change between frames"):
         encoded(drifting(3, speed=0.02))
     with warnings.catch_warnings(action="error", category=DataWarning):

@@ -3,9 +3,8 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,9 @@ from phaedra_data.store.manifest import Row
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.dry import restore_dry
 from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens, TokenizerError
-from phaedra_tokenizer.parallel import MAX_WORKERS, one_core_each
 
 Ids = Mapping[str, np.ndarray]
 Channels = Sequence[Channel] | None
-# Larger fields are cut into tiles, which the tokenizer itself runs side by side.
-SIDE_BY_SIDE = 384
 # Enough to keep every core busy, and little memory.
 BATCH_POINTS = 2**20
 
@@ -42,17 +38,14 @@ class ChannelCodec:
     effort: int = 1
 
     def encode_frames(self, fields: np.ndarray, channels: Channels = None) -> Ids:
-        return self._ids(self._applied(self.tokenizer.encode, fields, channels), fields, channels)
+        return self._ids(self._applied(self.tokenizer.encode, fields, channels), channels)
 
     def round_trip_frames(
         self, fields: np.ndarray, channels: Channels = None
     ) -> tuple[Ids, np.ndarray]:
         """The ids, and what they decode to with the fields' holes but not their dry points."""
-        tokens = self._applied(self.tokenizer.encode, fields, channels)
-        restored = self.tokenizer.decode(tokens)
-        return self._ids(tokens, fields, channels), self._signed(
-            restored.numpy(force=True), channels
-        )
+        tokens, restored = self._applied(self.tokenizer.round_trip, fields, channels)
+        return self._ids(tokens, channels), self._signed(restored.numpy(force=True), channels)
 
     def decode_frames(
         self,
@@ -118,8 +111,9 @@ class ChannelCodec:
 
     def _applied(self, encode: Callable[..., Any], fields: np.ndarray, channels: Channels) -> Any:
         chosen, grid = self._chosen(channels), self.description.grid
+        options = {"warn": False, "effort": self.effort, "rank": len(grid.size)}
         try:
-            return encode(fields, *self._statistics(channels), grid.periodic, warn=False)
+            return encode(fields, *self._statistics(channels), grid.periodic, **options)
         except TokenizerError as error:
             if len(chosen) == 1:
                 raise UsageError(f"{chosen[0].name}: {error}") from error
@@ -128,12 +122,11 @@ class ChannelCodec:
                 self._applied(encode, np.take(fields, [c], -1 - len(grid.size)), [channel])
             raise
 
-    def _ids(self, tokens: PhaedraTokens, fields: np.ndarray, channels: Channels) -> Ids:
-        chosen = self._chosen(channels) if tokens.clipped else ()
-        if len(chosen) == 1:
-            self.clipped[chosen[0].name] += tokens.clipped
-        for c, channel in enumerate(chosen if len(chosen) > 1 else ()):
-            self.encode_frames(np.take(fields, [c], -1 - len(tokens.periodic)), [channel])
+    def _ids(self, tokens: PhaedraTokens, channels: Channels) -> Ids:
+        if tokens.clipped and tokens.clipped_by_field is not None:
+            chosen = self._chosen(channels)
+            counts = tokens.clipped_by_field.reshape(-1, len(chosen)).sum(0).tolist()
+            self.clipped.update({c.name: n for c, n in zip(chosen, counts, strict=True) if n})
         return {name: ids.numpy(force=True) for name, ids in tokens.streams.items()}
 
     def _signed(self, fields: np.ndarray, channels: Channels) -> np.ndarray:
@@ -143,18 +136,6 @@ class ChannelCodec:
             if channel.non_negative:
                 np.maximum(values, 0, out=values)
         return fields
-
-    def each(self, work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        """`work(*job)` for one frame's channels, side by side where fields are small.
-
-        The jobs are drawn in this thread, since file readers must not run in several.
-        """
-        tokenizer, remaining = self.tokenizer, iter(jobs)
-        small = tokenizer.config.backbone == "compact" and tokenizer.device.type == "cpu"
-        if not small or max(self.description.grid.size) > SIDE_BY_SIDE:
-            yield from starmap(work, remaining)
-        while group := list(islice(remaining, 2 * MAX_WORKERS)):
-            yield from one_core_each(lambda job: work(*job), group)
 
 
 def batch_shape(description: Description) -> tuple[int, int]:
