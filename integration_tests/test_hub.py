@@ -12,7 +12,7 @@ from huggingface_hub import ModelCard
 from safetensors.torch import save
 
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, Provenance
-from phaedra_tokenizer.hub import card
+from phaedra_tokenizer.sharing.hub import card
 
 
 def authors_weights():
@@ -56,14 +56,14 @@ def test_what_was_published_loads_in_a_new_process(hub):
 
 
 def test_only_what_a_loader_needs_is_published(hub):
-    files = {name: own.branches["main"] for name, own in hub.repositories.items()}
+    files = {name: one.branches["main"] for name, one in hub.repositories.items()}
     assert not [path for path in files["org/model"] if "checkpoint" in path or "notes" in path]
     assert (
         not files["org/broken"]
         and "org/free" not in files
         and "manifest.json" not in files["org/model"]
     )
-    assert [name for name, own in hub.repositories.items() if own.private] == ["org/secret"]
+    assert [name for name, one in hub.repositories.items() if one.private] == ["org/secret"]
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_only_what_a_loader_needs_is_published(hub):
     ],
 )
 def test_the_card(hub, name, licence, words):
-    own = ModelCard(hub.repositories[name].branches["main"]["README.md"].decode())
-    assert own.data.license == licence and all(word in own.text for word in words), own.text
+    found = ModelCard(hub.repositories[name].branches["main"]["README.md"].decode())
+    assert found.data.license == licence and all(word in found.text for word in words), found.text
 
 
 def test_names_stay_text_in_a_card():

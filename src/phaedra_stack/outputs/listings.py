@@ -30,10 +30,10 @@ _SURROGATE = (
 _DEMO = ("ns-gauss-training.nc", "ns-gauss-held-out.nc")
 
 
-def _record(file: Path, *keys: str) -> dict[str, Any]:
-    """Empty unless the file is a JSON object with all the keys."""
+def _record(file: Path | bytes, *keys: str) -> dict[str, Any]:
+    """Empty unless the file, or its content, is a JSON object with all the keys."""
     try:
-        record = json.loads(file.read_bytes())
+        record = json.loads(file if isinstance(file, bytes) else file.read_bytes())
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) and set(keys) <= record.keys() else {}
@@ -45,12 +45,16 @@ def _present(folder: Path, names: Iterable[str]) -> list[Path]:
     return [folder / name for name in dict.fromkeys(inside) if (folder / name).is_file()]
 
 
-def store_files(folder: Path) -> list[Path]:
-    manifest = _record(folder / _STORE[0], "format_version", "fingerprint", "streams", "checksums")
-    if not manifest:
+def store_names(manifest: Path | bytes) -> list[str]:
+    """The files that a store's manifest stands for. Another program's stands for none."""
+    if not (record := _record(manifest, "format_version", "fingerprint", "streams", "checksums")):
         return []
-    copy = TOKENIZER_COPY if manifest.get("tokenizer") == "tokenizer" else ()
-    return _present(folder, (*_STORE, *copy, *manifest["checksums"]))
+    copy = TOKENIZER_COPY if record.get("tokenizer") == "tokenizer" else ()
+    return [*_STORE, *copy, *record["checksums"]]
+
+
+def store_files(folder: Path) -> list[Path]:
+    return _present(folder, store_names(folder / _STORE[0]))
 
 
 def unfinished_store_files(folder: Path) -> list[Path]:

@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from phaedra_data.sampling.splits import Span, Splits
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
+_NAMED_SHARDS = 100
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class Manifest:
         checksums: Of each shard, and from version 2 of the description's files.
         provenance: What the card shows: licence terms, statistics and errors.
         fidelity: By channel. Version 1 has none.
-        shards_per_folder: Of each split, where one folder cannot hold them all.
+        shard_folder: Holds the shards or, with `shards_per_folder`, numbered folders that each
+            hold that many of each split.
     """
 
     tokenizer: str
@@ -97,10 +100,13 @@ class Manifest:
     format_version: int = FORMAT_VERSION
     effort: int = 1
     fidelity: Mapping[str, Fidelity] = field(default_factory=dict)
+    shard_folder: str = "data"
     shards_per_folder: int | None = None
 
     def _folder(self, number: int) -> str:
-        return f"data/{number // self.shards_per_folder:04}" if self.shards_per_folder else "data"
+        if self.shards_per_folder:
+            return f"{self.shard_folder}/{number // self.shards_per_folder:04}"
+        return self.shard_folder
 
     @property
     def shards(self) -> list[Shard]:
@@ -116,10 +122,20 @@ class Manifest:
     @property
     def dataset_configs(self) -> list[dict[str, Any]]:
         """For a card's header: it tells `datasets` which shards form each split."""
-        used = (split for split, spans in self.splits.items() if spans)
-        folders = "data/*" if self.shards_per_folder else "data"
-        files = [{"split": split, "path": f"{folders}/{split}-*.parquet"} for split in used]
+        files, folders = [], self.shard_folder + "/*" * bool(self.shards_per_folder)
+        for split, shards in groupby(self.shards, lambda shard: shard.split):
+            names = [shard.file for shard in shards]
+            # A pattern would also match other files of such names.
+            path = names if len(names) <= _NAMED_SHARDS else f"{folders}/{split}-*.parquet"
+            files.append({"split": split, "path": path})
         return [{"config_name": "default", "data_files": files}]
+
+    def relocated(self, shard_folder: str, shards_per_folder: int | None) -> "Manifest":
+        """Of the same store with its shards in other folders."""
+        moved = replace(self, shard_folder=shard_folder, shards_per_folder=shards_per_folder)
+        names = {old.file: new.file for old, new in zip(self.shards, moved.shards, strict=True)}
+        checksums = {names.get(file, file): digest for file, digest in self.checksums.items()}
+        return replace(moved, checksums=checksums, format_version=FORMAT_VERSION)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -3,16 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CardData, CommitOperationAdd, HfApi
-from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub import CardData
 
-from phaedra_tokenizer.errors import HubError
+from phaedra_tokenizer.sharing import repository
 from phaedra_tokenizer.sharing.provenance import Provenance
+from phaedra_tokenizer.sharing.repository import explain as explain
 
 CARD_FILE = "README.md"
 _PAPER = "https://arxiv.org/abs/2602.03915"
@@ -20,24 +18,6 @@ _PAPER = "https://arxiv.org/abs/2602.03915"
 
 def is_hub_id(name: str | Path) -> bool:
     return isinstance(name, str) and name.count("/") == 1 and name[0] not in "./~"
-
-
-def explain(error: BaseException) -> str:
-    """The cause of a failed request to the Hub, and its remedy."""
-    causes = [error]
-    while causes[-1].__cause__:
-        causes.append(causes[-1].__cause__)
-    statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
-    if any(isinstance(cause, RevisionNotFoundError) for cause in causes):
-        return "The repository has no such revision. Check its branches and tags."
-    if statuses & {HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND}:
-        refused = "refused the token, or " * (HTTPStatus.NOT_FOUND not in statuses)
-        return (
-            f"The Hub {refused}shows you no such repository. Check the name, and that your token "
-            "has access to it (to publish, write access): hf auth login"
-        )
-    cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
-    return f"{cause}. Check the connection, and try again."
 
 
 def as_text(value: object) -> str:
@@ -82,52 +62,10 @@ def card(
 
 
 def upload(
-    folder: Path,
-    files: Iterable[Path],
-    card_text: str,
-    repo_id: str,
-    repo_type: str = "model",
-    private: bool | None = None,
-    token: str | bool | None = None,
-    revision: str | None = None,
-    subfolder: str = "",
-    commit_message: str | None = None,
-    create_pr: bool = False,
+    folder: Path, files: Iterable[Path], card_text: str, repo_id: str, **options: Any
 ) -> str:
-    """One commit, so that a broken upload changes nothing. Returns the commit's address.
-
-    Args:
-        private: For a new repository. An existing public one is refused, and not made private.
-        revision: The branch, which is made if it is new.
-    """
-    try:
-        validate_repo_id(repo_id)
-    except HFValidationError as error:
-        raise HubError(f"{repo_id!r} is no Hub id. Write ORG/NAME. {error}") from None
-    contents: dict[str, Any] = {file.relative_to(folder).as_posix(): file for file in files}
-    contents[CARD_FILE] = card_text.encode()
-    prefix, api = f"{subfolder.strip('/')}/".lstrip("/"), HfApi(token=token)
-    kind: dict[str, Any] = {"repo_type": repo_type}
-    try:
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True, **kind).repo_id
-        if not (exposed := private and api.repo_info(repo_id, **kind).private is False):
-            if revision and revision != "main" and not revision.startswith("refs/pr/"):
-                api.create_branch(repo_id, branch=revision, exist_ok=True, **kind)
-            commit = api.create_commit(
-                repo_id,
-                [CommitOperationAdd(prefix + name, data) for name, data in contents.items()],
-                commit_message=commit_message or "Upload with phaedra-stack",
-                revision=revision,
-                create_pr=create_pr,
-                **kind,
-            )
-    except Exception as error:
-        raise HubError(
-            f"Could not publish {repo_id}. {explain(error)} The local files are unchanged."
-        ) from error
-    if exposed:
-        raise HubError(
-            f"{repo_id} exists and is public, so nothing was uploaded. Make it private in its "
-            "settings, or choose another name."
-        )
-    return commit.commit_url
+    """Publishes a model, with the options of `repository.opened`. Returns the commit's address."""
+    contents: dict[str, Path | bytes] = {f.relative_to(folder).as_posix(): f for f in files}
+    with repository.opened(repo_id, card_text, **options) as remote:
+        remote.commit(contents | {CARD_FILE: card_text.encode()})
+    return remote.address
