@@ -81,7 +81,7 @@ def test_unnamed_axes_with_one_reading(tmp_path, shape, dims):
 @pytest.mark.parametrize("shape", [(16, 16, 16), (10, 20, 30), (4, 5, 16, 16), (32, 32, 20)])
 def test_unnamed_axes_with_two_readings_are_refused(tmp_path, shape):
     np.save(tmp_path / "u.npy", np.zeros(shape))
-    with pytest.raises(DataError, match=rf"shape \({', '.join(map(str, shape))}\).*--dims"):
+    with pytest.raises(DataError, match=rf"shape \({', '.join(map(str, shape))}\).*dims="):
         open_source(tmp_path / "u.npy")
 
 
@@ -169,7 +169,7 @@ def test_placeholder_names_stay_where_they_leave_no_doubt(noise):
     description = open_source(ocean).description
     assert description.grid.dims == description.coordinates.nav_lat.dims == ("dim0", "dim1")
     assert open_source(xr.DataArray(noise(9, 6, 6))).description.samples == {"sample": 9}
-    with pytest.raises(DataError, match="--dims"):
+    with pytest.raises(DataError, match="dims="):
         open_source(xr.DataArray(noise(6, 6, 6)))
 
 

@@ -148,3 +148,19 @@ def test_a_field_that_only_moves_is_no_repeated_frame():
     frames = np.stack([np.roll(np.eye(4), shift, 0) for shift in range(3)])
     source = open_source(xr.DataArray(frames, dims=("time", "x", "y")))
     assert measure_statistics(source)["data"].mean == 0.25
+
+
+def test_a_few_trajectories_give_only_one_away(runs):
+    splits = split_source(open_source(runs.isel(sample=slice(4))).description)
+    assert [span[:3] for spans in splits.values() for span in spans] == [
+        *((i, 0, 3) for i in range(3)),
+        (3, 0, 2),
+        (3, 2, 3),
+    ]
+
+
+def test_a_source_shows_itself_and_a_dict_is_refused(weather):
+    text = repr(open_source(weather))
+    assert "t@500 [K]" in text and "12, from 2020-01-01T00:00:00" in text
+    with pytest.raises(DataError, match=r"xarray\.Dataset"):
+        open_source({"u": np.zeros((4, 4))})

@@ -103,7 +103,7 @@ def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise):
         (lambda d: d.assign_coords(x=d.x + 0.5), "grids disagree"),
         (lambda d: d.assign(v=d.u), "only some channels"),
         (lambda d: d.rename(u="v").assign_coords(time=[4, 5]), "other times"),
-        (lambda d: d.assign(u=d.u.assign_attrs(units="km/h")), "km/h"),
+        (lambda d: d.assign(u=d.u.assign_attrs(units="kg")), "kg"),
     ],
 )
 def test_files_that_do_not_belong_together(tmp_path, series, change, cause):

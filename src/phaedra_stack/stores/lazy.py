@@ -13,7 +13,7 @@ from xarray.core import indexing
 
 from phaedra_data import Description
 from phaedra_data.core.description import Channel
-from phaedra_data.export.writer import _axis_sizes as axis_sizes
+from phaedra_data.export.writer import axis_sizes
 from phaedra_stack.stores.channels import batch_shape
 
 # Takes a channel or a mask and some (trajectory, frame), and gives their fields [T, *grid].

@@ -1,41 +1,48 @@
 """What each axis of an array means: space, time, a sample or a channel."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Literal
 
 import xarray as xr
 
 from phaedra_data.core.times import is_calendar
 
-Role = Literal["x", "y", "space", "depth", "time", "lead", "sample", "channel", "cells"]
+Role = Literal["x", "y", "space", "depth", "time", "lead", "sample", "level", "channel", "cells"]
+Roles = Mapping[str, Role | None]
+HORIZONTAL: tuple[Role, ...] = ("x", "y", "space")
+VERTICAL: tuple[Role, ...] = ("depth", "level")
 
-_PREFIX = r"(?:n|dim_?|grid_|token_)?"
-_STAGGER = r"(?:[_ -]?(?:\d+|[ctuvfgh]|rho|psi|stag|cent(?:er|re)s?|coord\w*|dim|index|grid_\w))?"
+_PREFIX = r"(?:n|dim_?|grid_?|token_|g\d+_)?"
+_STAGGER = (
+    r"(?:[_ -]?(?:\d+|[ctuvwfghqm]|p1|rho|psi|stag|faces?|edges?|nodes?|cent(?:er|re)s?|coord\w*"
+    r"|dim|index|grid(?:_\w+)?|[acf]{3}))?"
+)
+_DEGREES = r"(?:s?r|n|s|g\d+_)?"
 _PATTERNS: dict[Role, str] = {
-    "x": rf"(?:{_PREFIX}x|xi|[rn]?lon|long|longitude|west_east|easting|n?i|col(?:umn)?s?|width|w)"
-    + _STAGGER,
-    "y": rf"(?:{_PREFIX}y|eta|[rn]?lat|latitude|south_north|northing|n?j|rows?|h){_STAGGER}",
+    "x": rf"(?:{_PREFIX}x|xi|{_DEGREES}lon|long|longitude|west_east|easting|n?i|col(?:umn)?s?"
+    rf"|width|w){_STAGGER}",
+    "y": rf"(?:{_PREFIX}y|eta|{_DEGREES}lat|latitude|south_north|northing|n?j|rows?|h){_STAGGER}",
     "space": r"r|radius|theta|phi|log_r",
     "depth": rf"(?:n?z|height|depth|altitude){_STAGGER}",
     "lead": r"step|lead(?:_?time)?|prediction_timedelta|forecast_(?:period|hour)",
     "time": r"n?t|.*times?(?:_.*|\d*)|time.*|frames?|steps|dates?|days?|months?|years?|snapshots?",
     "sample": r"(?:n_?)?(?:sample|member|batch|run|sim|simulation|case|realis?z?ation|tile)"
     r"s?(?:_id)?|number|trajector(?:y|ies)|traj|ens(?:emble)?(?:_member)?|n|b",
-    "channel": r".*(?:lev|band|chan|comp|layer|isobaric|pres|depth|height|sigma|hybrid).*"
-    r"|wavelength|c|var(?:iable)?s?|fields?|features?|bottom_top.*|s_rho",
+    "level": r".*(?:lev|layer|isobaric|pres|depth|height|sigma|hybrid).*|bottom_top.*|s_rho|s_w"
+    r"|lv_.*",
+    "channel": r".*(?:band|chan|comp).*|wavelength|c|var(?:iable)?s?|fields?|features?|vec(?:tor)?",
     "cells": r"n?_?(?:cell|node|point|station|element|face|vertice|edge|site|value)s?|ncol|rgrid",
 }
 _BY_ATTRIBUTE: dict[str, Role] = {
-    **{"X": "x", "degrees_east": "x", "longitude": "x", "projection_x_coordinate": "x"},
-    **{"Y": "y", "degrees_north": "y", "latitude": "y", "projection_y_coordinate": "y"},
-    **{
-        "T": "time",
-        "time": "time",
-        "forecast_period": "lead",
-        "Z": "depth",
-        "realization": "sample",
-    },
+    **dict.fromkeys(("X", "degrees_east", "longitude", "projection_x_coordinate"), "x"),
+    **dict.fromkeys(("Y", "degrees_north", "latitude", "projection_y_coordinate"), "y"),
+    **dict.fromkeys(("hPa", "Pa", "mb", "millibar", "millibars", "air_pressure"), "level"),
+    "T": "time",
+    "time": "time",
+    "forecast_period": "lead",
+    "Z": "depth",
+    "realization": "sample",
 }
 
 
@@ -54,29 +61,42 @@ def role_of(dataset: xr.Dataset, dim: Hashable) -> Role | None:
             return "lead"
         if coordinate.ndim == 1 and is_calendar(coordinate.values):
             return "time"
+        if "positive" in coordinate.attrs:
+            return role_of_name(dim) or "level"
     return role_of_name(dim)
 
 
-def spatial_dims(dims: tuple[str, ...], roles: dict[str, Role | None]) -> tuple[str, ...]:
-    """The two axes that make a field, in the array's order; fewer if it has none or is unclear."""
-    chosen = [dim for dim in dims if roles[dim] in ("x", "y", "space")]
-    # A vertical axis is a slice's second axis, but a volume's levels.
-    for weaker in ("depth", None) if chosen else (None,):
-        candidates = [dim for dim in dims if roles[dim] == weaker]
-        if len(chosen) + len(candidates) == 2:
+def spatial_dims(dims: tuple[str, ...], roles: Roles, rank: int = 2) -> tuple[str, ...]:
+    """The axes that make a field, in the array's order; none if they are too few or unclear."""
+    chosen = [dim for dim in dims if roles[dim] in HORIZONTAL]
+    # A vertical axis is a slice's second axis. Beside two others it counts a plane's levels.
+    weaker = (*VERTICAL, None) if rank != 2 else ("depth", None) if chosen else (None,)
+    for role in weaker:
+        candidates = [dim for dim in dims if roles[dim] == role]
+        if len(chosen) + len(candidates) == rank:
             chosen += candidates
-    if len(chosen) == 3:
+    if rank == 2 and len(chosen) == 3:
         chosen = [dim for dim in chosen if roles[dim] != "space"][-2:]
-    return tuple(dim for dim in dims if dim in chosen) if len(chosen) == 2 else ()
+    return tuple(dim for dim in dims if dim in chosen) if len(chosen) == rank else ()
 
 
 def cell_axes(dataset: xr.Dataset) -> set[str]:
     """Axes along which both an x and a y are listed, such as cells with their lat and lon."""
     vectors = [
-        (str(v.dims[0]), role_of_name(n)) for n, v in dataset.variables.items() if v.ndim == 1
+        (str(v.dims[0]), role_of_name(n))
+        for n, v in dataset.variables.items()
+        if v.ndim == 1 and n not in ("h", "w", "eta")  # On a line, these are fields.
     ]
     along_x, along_y = ({dim for dim, role in vectors if role == axis} for axis in "xy")
-    return {dim for dim in along_x & along_y if role_of(dataset, dim) is None}
+    return {dim for dim in along_x & along_y if role_of(dataset, dim) in (None, "cells")}
+
+
+def is_latitude(name: Hashable, variable: xr.Variable) -> bool:
+    leaf = str(name).rpartition("/")[2].lower()
+    return bool(
+        re.fullmatch(r"(?:nav_|x|grid|geo)?lat(?:itude)?s?(?:_\d+|_rho)?", leaf)
+        or re.fullmatch(r"degrees?_?n(orth)?", str(variable.attrs.get("units", "")).lower())
+    )
 
 
 def is_longitude(dataset: xr.Dataset, dim: str) -> bool:

@@ -4,10 +4,10 @@ import numpy as np
 
 from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError
+from phaedra_data.core.months import DAY
 from phaedra_data.core.times import is_calendar
 
 CLOCKS = ("time_of_day", "season")
-_DAY = 86_400
 _DAYS_A_YEAR = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
 
 
@@ -19,20 +19,21 @@ def year_seconds(description: Description) -> float:
             'axis units such as "hours since 2020-01-01".'
         )
     calendar = getattr(coordinate.values.flat[0], "calendar", "")
-    return _DAY * _DAYS_A_YEAR.get(calendar, 365.2425)
+    return DAY * _DAYS_A_YEAR.get(calendar, 365.2425)
 
 
 def clock_fields(
     description: Description, seconds: float, year: float
 ) -> dict[str, dict[str, np.ndarray]]:
-    """Each clock's fields, which broadcast to [H, W], at `seconds` since 1970.
+    """Each clock's fields, which broadcast to a field, at `seconds` since 1970.
 
     On a latitude-longitude grid the time of day is local, and the season comes with the latitude.
     """
     latitude, longitude = (description.grid.angles(direction) for direction in "yx")
-    day = 2 * np.pi * (seconds / _DAY % 1) + (np.zeros((1, 1)) if longitude is None else longitude)
-    season = np.full((1, 1), 2 * np.pi * (seconds / year % 1))
-    north = np.zeros((1, 1)) if latitude is None else np.sin(latitude)
+    uniform = np.zeros((1,) * description.grid.rank)
+    day = 2 * np.pi * (seconds / DAY % 1) + (uniform if longitude is None else longitude)
+    season = uniform + 2 * np.pi * (seconds / year % 1)
+    north = uniform if latitude is None else np.sin(latitude)
     return {
         "time_of_day": {"sin": np.sin(day), "cos": np.cos(day)},
         "season": {"sin": np.sin(season), "cos": np.cos(season), "north": north},

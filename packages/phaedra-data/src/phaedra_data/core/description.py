@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from phaedra_data import times
-from phaedra_data.core.attributes import plain, storable
+from phaedra_data.core import times
+from phaedra_data.core.attributes import grid_mapping_name, plain, same_projection, storable
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import Axis, Grid, Orientation
 from phaedra_data.core.names import find, listing
@@ -21,6 +21,10 @@ from phaedra_data.core.names import find, listing
 DESCRIPTION_FILE, COORDINATES_FILE = "description.json", "coordinates.nc"
 # The coordinate [sample, time] that holds the times where trajectories do not share them.
 OWN_TIMES = "trajectory_time"
+# The coordinate [time] that holds each frame's split, where a dataset divides one series.
+FRAME_SPLITS = "frame_split"
+# The attribute that gives a component its name by position, as lists of statistics go: velocity@0.
+POSITIONAL_NAME = "component"
 # The attributes in which a variable may bring its own statistics.
 DECLARED_STATISTICS = ("global_mean", "global_std")
 
@@ -53,7 +57,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Channel:
-    """One 2-D field of every frame: a variable at one `index` of its levels or components."""
+    """One field of every frame: a variable at one `index` of its levels or components."""
 
     name: str
     variable: str
@@ -70,7 +74,7 @@ class Description:
         time_dim: The axis that counts frames. None for steady data, whose trajectories have one.
         lengths, origins: For each trajectory, its frames and the name of its (first) file.
         coordinates: Every coordinate and attribute that is written back beside the fields.
-        masks: The channels of the `--mask` variable, which are kept exactly and have no tokens.
+        masks: The channels of the mask variable, which are kept exactly and have no tokens.
         parameters: Each named scalar's value for each trajectory.
         own_splits: Each trajectory's split, where the dataset defines one.
         statistics: Each channel's training statistics, once they are known.
@@ -96,6 +100,22 @@ class Description:
     @property
     def frame_points(self) -> int:
         return len(self.channels) * math.prod(self.grid.size)
+
+    @property
+    def has_own_split(self) -> bool:
+        return bool(self.own_splits) or FRAME_SPLITS in self.coordinates.variables
+
+    @property
+    def projection(self) -> Mapping[str, Any]:
+        """The attributes of the fields' CF grid mapping, which may be none."""
+        links = (grid_mapping_name(variable.attrs) for variable in self.variables.values())
+        known = self.coordinates.variables
+        return next((known[name].attrs for name in links if name in known), {})
+
+    def units(self, name: str) -> str:
+        """Of the channel `name`; empty where the file states none."""
+        variable = next(channel.variable for channel in self.channels if channel.name == name)
+        return str(self.variables[variable].attrs.get("units", ""))
 
     def is_static(self, channel: Channel) -> bool:
         """True for a channel that stays as it is while others change in time."""
@@ -140,20 +160,32 @@ class Description:
     def time_step(self) -> float | None:
         """The usual time between frames, or None where the source does not say."""
         known = self.time_coordinate is not None
-        return times.usual_step(np.diff(self._time_table).ravel()) if known else None
+        steps = np.diff(self._time_table).ravel()
+        return times.usual_step(steps, self._time_rounding) if known else None
+
+    @cached_property
+    def _time_rounding(self) -> float:
+        if (coordinate := self.time_coordinate) is None:
+            return 0.0
+        unit = times.unit_seconds(coordinate.attrs.get("units"))
+        return unit * times.float32_rounding(coordinate.values)
 
     def breaks(self, trajectory: int) -> list[int]:
         """The frames that do not follow the one before by one time step."""
-        even = times.same_step(np.diff(self.times(trajectory)), self.time_step or 1.0)
+        steps = np.diff(self.times(trajectory))
+        even = times.is_even(steps, self.time_step or 1.0, self._time_rounding)
         return (np.flatnonzero(~even) + 1).tolist()
 
     def with_statistics(self, statistics: Statistics) -> "Description":
         chosen = {}
-        for name in self.channel_names:
-            if (known := find(name, statistics)) is None:
+        for channel in self.channels:
+            name, listed = channel.name, self.variables[channel.variable].attrs.get(POSITIONAL_NAME)
+            if (known := listed if str(listed) in statistics else find(name, statistics)) is None:
                 raise DataError(
                     f"The statistics lack {name!r}; they cover {listing(statistics)}. "
-                    "Add it, leave it out with --variables, or match the names with --rename."
+                    "Add it, leave it out with $variables, or match the names with $rename.",
+                    variables=...,
+                    rename=...,
                 )
             chosen[name] = statistics[known]
         return replace(self, statistics=chosen)
@@ -164,8 +196,11 @@ class Description:
         if lacking := [name for name, match in found.items() if match is None]:
             raise DataError(
                 f"{whose} lacks {listing(lacking)}; it has {listing(other.channel_names)}. "
-                "Add what is missing, or match the names with --rename OLD=NEW."
+                "Add what is missing, or match the names with $rename.",
+                rename=...,
             )
+        if not same_projection(self.projection, other.projection):
+            raise DataError(f"{whose} is in another map projection. Reproject it first.")
         orientation = self.grid.orient(other.grid, f"Regrid {whose[0].lower()}{whose[1:]} first.")
         return [match for match in found.values() if match], orientation
 
@@ -199,10 +234,14 @@ class Description:
             own_splits=None,
         )
 
-    def with_axis(self, dim: str, after: Collection[str] = ()) -> "Description":
-        """Every variable gains the axis `dim`, placed behind any of the axes `after`."""
-        variables = {}
+    def with_axis(
+        self, dim: str, after: Collection[str] = (), but: Collection[str] = ()
+    ) -> "Description":
+        """Every variable `but` those named gains the axis `dim`, behind any of the axes `after`."""
+        variables = dict(self.variables)
         for name, old in self.variables.items():
+            if name in but:
+                continue
             at = max((i + 1 for i, d in enumerate(old.dims) if d in after), default=0)
             dims = old.dims if dim in old.dims else (*old.dims[:at], dim, *old.dims[at:])
             variables[name] = replace(old, dims=dims)
@@ -230,15 +269,40 @@ class Description:
             coordinates = xr.load_dataset(file, engine="netcdf4", decode_times=False)
         except (OSError, ValueError) as error:
             raise DataError(f"{file} is missing or damaged ({error}). Copy it again.") from error
-        first, second = (Axis(**_tuples(axis)) for axis in record["grid"]["axes"])
+        try:
+            return cls._from_record(record, coordinates)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise DataError(
+                f"{folder / DESCRIPTION_FILE} is damaged ({cause}). Copy it again."
+            ) from error
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any], coordinates: xr.Dataset) -> "Description":
+        # No default stands in for a lost key: an axis would stop being periodic, in silence.
         parsed: dict[str, Any] = {
-            "variables": {name: Variable(**_tuples(v)) for name, v in record["variables"].items()},
-            "grid": Grid((first, second)),
+            "variables": {
+                n: Variable(**_whole(Variable, v)) for n, v in record["variables"].items()
+            },
+            "grid": Grid(tuple(Axis(**_whole(Axis, axis)) for axis in record["grid"]["axes"])),
             "coordinates": times.with_dates(coordinates),
             "parameters": _tuples(record["parameters"]),
             "statistics": {name: Moments(*pair) for name, pair in record["statistics"].items()},
-        } | {key: tuple(Channel(**c) for c in record[key]) for key in ("channels", "masks")}
-        return cls(**(_tuples(record) | parsed))
+        }
+        for key in ("channels", "masks"):
+            parsed[key] = tuple(Channel(**_whole(Channel, channel)) for channel in record[key])
+        used = {channel.variable for channel in (*parsed["channels"], *parsed["masks"])}
+        if lacking := used - set(parsed["variables"]):
+            raise KeyError(min(lacking))
+        if parsed["statistics"] and (
+            lacking := {channel.name for channel in parsed["channels"]} - set(parsed["statistics"])
+        ):
+            raise KeyError(min(lacking))
+        return cls(**_whole(cls, record | parsed))
+
+
+def _whole(kind: type, record: dict[str, Any]) -> dict[str, Any]:
+    return _tuples(record | {member.name: record[member.name] for member in fields(kind)})
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

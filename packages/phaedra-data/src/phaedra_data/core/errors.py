@@ -31,8 +31,28 @@ class Advice:
     def prefixed(self, place: str) -> Self:
         return type(self)(f"{place}: {self.message}", **self.options)
 
+    def followed_by(self, *others: str) -> Self:
+        """The messages in a row. Where several suggest a value for one option, the first stays."""
+        advised = [other if isinstance(other, Advice) else Advice(other) for other in others]
+        options = {k: v for one in reversed([self, *advised]) for k, v in one.options.items()}
+        return type(self)("".join(one.message for one in (self, *advised)), **options)
+
     def __str__(self) -> str:
         return self.spelled(as_keyword)
+
+
+class Remark(Advice, str):
+    """Advice that is shown and not raised. As text it spells its options as Python does."""
+
+    def __new__(cls, message: str = "", /, **options: Any) -> Self:
+        return super().__new__(cls, str(Advice(message, **options)))
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
+        return (self.message,), self.options
+
+
+class RoutineRemark(Remark):
+    """A remark on what nobody would expect otherwise, which only a full account shows."""
 
 
 class DataError(Advice, ValueError):

@@ -1,4 +1,4 @@
-"""The two spatial axes of a source, and how another source's map onto them."""
+"""The spatial axes of a source (a line, a plane or a volume), and how another's map onto them."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from phaedra_data.core.errors import DataError
 
-MAX_SIDE = 16_384
+RANKS = {1: "line", 2: "plane", 3: "volume"}
 
 
 @dataclass(frozen=True)
 class Axis:
-    """`direction` is "x" or "y" where the name or attributes tell. `values` may be unknown."""
+    """`direction` is "x", "y" or "z" where the name or attributes tell. `values` may be unknown."""
 
     name: str
     size: int
@@ -34,47 +34,62 @@ class Axis:
 
 @dataclass(frozen=True)
 class Orientation:
-    """Turns fields [..., H, W] of one grid into those of another: swap, then flip, then roll."""
+    """Turns fields [..., *grid] of one grid into those of another: reorder, flip, then roll.
 
-    swap: bool = False
+    Axes are counted from the end. A step that changes nothing is empty, so `Orientation()` is the
+    identity of every rank.
+    """
+
+    order: tuple[int, ...] = ()
     flips: tuple[int, ...] = ()
-    rolls: tuple[int, int] = (0, 0)
+    rolls: tuple[int, ...] = ()
 
     def apply(self, fields: np.ndarray) -> np.ndarray:
-        fields = np.flip(fields.swapaxes(-2, -1) if self.swap else fields, self.flips)
-        return np.roll(fields, self.rolls, (-2, -1)) if any(self.rolls) else fields
+        fields = np.flip(np.moveaxis(fields, self.order, sorted(self.order)), self.flips)
+        return self._rolled(fields, 1)
 
     def undo(self, fields: np.ndarray) -> np.ndarray:
-        fields = np.flip(np.roll(fields, [-shift for shift in self.rolls], (-2, -1)), self.flips)
-        return fields.swapaxes(-2, -1) if self.swap else fields
+        fields = np.flip(self._rolled(fields, -1), self.flips)
+        return np.moveaxis(fields, sorted(self.order), self.order)
+
+    def _rolled(self, fields: np.ndarray, sign: int) -> np.ndarray:
+        axes = tuple(range(-len(self.rolls), 0))
+        return np.roll(fields, [sign * shift for shift in self.rolls], axes) if axes else fields
 
 
 @dataclass(frozen=True)
 class Grid:
-    axes: tuple[Axis, Axis]
+    axes: tuple[Axis, ...]
 
     @property
-    def dims(self) -> tuple[str, str]:
-        return self.axes[0].name, self.axes[1].name
+    def rank(self) -> int:
+        return len(self.axes)
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.axes[0].size, self.axes[1].size
+    def dims(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
 
     @property
-    def periodic(self) -> tuple[bool, bool]:
-        return self.axes[0].periodic, self.axes[1].periodic
+    def size(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return tuple(axis.periodic for axis in self.axes)
 
     def angles(self, direction: str) -> np.ndarray | None:
-        """The latitudes ("y") or longitudes ("x") in radians, to broadcast against [H, W]."""
-        for dim, (axis, other) in enumerate((self.axes, self.axes[::-1])):
-            latitude = other.degrees and axis.values and max(map(abs, axis.values)) <= 90
+        """The latitudes ("y") or longitudes ("x") in radians, to broadcast against a field."""
+        on_sphere = any(axis.degrees for axis in self.axes)
+        for dim, axis in enumerate(self.axes):
+            northward = axis.direction == "y" or (axis.direction is None and self.rank == 2)
+            latitude = on_sphere and northward and max(map(abs, axis.values or [np.inf])) <= 90
             if axis.degrees if direction == "x" else latitude and not axis.degrees:
-                return np.expand_dims(np.radians(axis.values or ()), 1 - dim)
+                shape = [-1 if i == dim else 1 for i in range(self.rank)]
+                return np.radians(axis.values or ()).reshape(shape)
         return None
 
     def cell_areas(self) -> np.ndarray | None:
-        """Relative areas on the sphere, to broadcast against [H, W]. None without latitudes."""
+        """Relative areas on the sphere, to broadcast against a field. None without latitudes."""
         if (latitudes := self.angles("y")) is None:
             return None
         centres = np.pad(latitudes.ravel(), 1, "reflect", reflect_type="odd")
@@ -85,22 +100,44 @@ class Grid:
     def __str__(self) -> str:
         return " x ".join(map(str, self.axes))
 
+    def counterparts(self, other: "Grid") -> list[int]:
+        """Where `other` has each of these axes: by name, else by direction, else in order."""
+        found: dict[int, int] = {}
+        for alike in (_same_name, _same_direction, lambda a, b: True):
+            for i, mine in enumerate(self.axes):
+                free = (j for j in range(other.rank) if j not in found.values())
+                j = next((j for j in free if alike(mine, other.axes[j])), None)
+                if i not in found and j is not None:
+                    found[i] = j
+        return [found[i] for i in sorted(found)]
+
     def orient(self, other: "Grid", remedy: str) -> Orientation:
         """How `other`'s fields map onto this grid, by axis names and coordinates."""
-        first, second = self.axes
-        swap = any(map(_same_axis, (first, second), other.axes[::-1]))
-        theirs = other.axes[::-1] if swap else other.axes
-        moves = [_move(mine, axis) for mine, axis in zip(self.axes, theirs, strict=True)]
-        if moves[0] is None or moves[1] is None:
+        if other.rank != self.rank:
+            raise DataError(
+                f"The grids disagree: {other} is a {RANKS[other.rank]}, and {self} a "
+                f"{RANKS[self.rank]}. Read data of that kind, with $rank.",
+                rank=self.rank,
+            )
+        order = self.counterparts(other)
+        tried = (_move(mine, other.axes[j]) for mine, j in zip(self.axes, order, strict=True))
+        moves = [move for move in tried if move]
+        if len(moves) < self.rank:
             raise DataError(f"The grids disagree: {other}, and not {self}. {remedy}")
-        flips = tuple(dim for dim, move in ((-2, moves[0]), (-1, moves[1])) if move[0])
-        return Orientation(swap, flips, (moves[0][1], moves[1][1]))
+        rolls = tuple(roll for _, roll in moves)
+        return Orientation(
+            order=() if order == sorted(order) else tuple(j - self.rank for j in order),
+            flips=tuple(i - self.rank for i, (flip, _) in enumerate(moves) if flip),
+            rolls=rolls if any(rolls) else (),
+        )
 
 
-def _same_axis(a: Axis, b: Axis) -> bool:
-    return a.name.lower() == b.name.lower() or (
-        a.direction is not None and a.direction == b.direction
-    )
+def _same_name(a: Axis, b: Axis) -> bool:
+    return a.name.lower() == b.name.lower()
+
+
+def _same_direction(a: Axis, b: Axis) -> bool:
+    return a.direction is not None and a.direction == b.direction
 
 
 def _move(mine: Axis, theirs: Axis) -> tuple[bool, int] | None:

@@ -3,26 +3,33 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from phaedra_data.core.description import Channel, Description, Statistics
-from phaedra_data.core.errors import DataError
+from phaedra_data.core.description import DECLARED_STATISTICS, Channel, Description, Statistics
+from phaedra_data.core.errors import DataError, RoutineRemark
+from phaedra_data.core.names import find, listing
+from phaedra_data.core.summary import summary_rows
+from phaedra_data.core.units import Conversion, unit_conversion
 
 # Takes a trajectory, a frame and a channel's name, and gives that field.
 Read = Callable[[int, int, str], np.ndarray]
 # NetCDF's default fill is 9.97e36, and files often do not declare it.
 _DEFAULT_FILL = 9.96e36, 9.98e36
+# Attributes whose numbers are in the variable's units.
+_IN_UNITS = (*DECLARED_STATISTICS, "actual_range", "GRIB_units")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Source:
-    """Fields are read when they are asked for, and come as floats [H, W] with NaN at the holes.
+    """Fields are read when they are asked for, and come as floats [*grid] with NaN at the holes.
 
     Attributes:
         hole_value: The mask's value at the holes. None stands for anything above one half.
         stamp: The sizes and times of the files, to notice when they change.
         layout, notes, skipped: What `inspect` shows of how the files were understood.
+        files: What it reads, with folders and patterns expanded.
     """
 
     description: Description
@@ -32,6 +39,53 @@ class Source:
     layout: str | None = None
     notes: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+
+    def __repr__(self) -> str:
+        rows = summary_rows(self.description) | {"layout": self.layout or ""}
+        rows["skipped"] = listing(self.left_out, 6)
+        lines = (f"  {label + ':':<14}{text}" for label, text in rows.items() if text)
+        return "\n".join(["<Source>", *lines, *(f"  {note}" for note in self.notes)])
+
+    @property
+    def left_out(self) -> list[str]:
+        """The skipped files and arrays that their owner may have expected to be read."""
+        return [name for name, why in self.skipped.items() if not isinstance(why, RoutineRemark)]
+
+    def in_units_of(self, other: Description, whose: str = "the model") -> "Source":
+        """The same data, with each channel that `other` has too in the units that it has there."""
+        variables, conversions = dict(self.description.variables), {}
+        for wanted in other.channel_names:
+            if (name := find(wanted, self.description.channel_names)) is None:
+                continue
+            given, units = self.description.units(name), other.units(wanted)
+            if (conversion := unit_conversion(given, units)) is None:
+                raise DataError(
+                    f"{name} has the units {given}, which do not convert to those of {whose}, "
+                    f"{units}. Give it in those units or, if the attribute is wrong, correct it."
+                )
+            if conversion.changes_values:
+                variable = self._channels[name].variable
+                attrs = {k: v for k, v in variables[variable].attrs.items() if k not in _IN_UNITS}
+                variables[variable] = replace(variables[variable], attrs=attrs | {"units": units})
+                conversions[variable] = conversion
+        if not conversions:
+            return self
+        by_name = {
+            c.name: conversions[c.variable]
+            for c in self.description.channels
+            if c.variable in conversions
+        }
+        channels = tuple(
+            replace(
+                c, non_negative=c.non_negative and by_name.get(c.name, Conversion()).offset >= 0
+            )
+            for c in self.description.channels
+        )
+        description = replace(
+            self.description, variables=variables, channels=channels, statistics={}
+        )
+        return replace(self, description=description, reader=_Converted(self.reader, by_name))
 
     def with_statistics(self, statistics: Statistics) -> "Source":
         return replace(self, description=self.description.with_statistics(statistics))
@@ -60,8 +114,10 @@ class Source:
             place = ", ".join(f"{dim}={i}" for dim, i in index.items())
             raise DataError(
                 f"{description.origins[trajectory]}: {name} is infinite at index ({place}). "
-                "Replace it, with NaN if the point is missing, or leave it out with --select or "
-                "--variables."
+                "Replace it, with NaN if the point is missing, or leave it out with $select or "
+                "$variables.",
+                select=...,
+                variables=...,
             )
         return values
 
@@ -72,7 +128,7 @@ class Source:
         return next(fits, masks[0])
 
     def frame(self, trajectory: int, frame: int) -> np.ndarray:
-        """Every channel, [C, H, W]."""
+        """Every channel, [C, *grid]."""
         return np.stack(
             [self.field(trajectory, frame, name) for name in self.description.channel_names]
         )
@@ -81,6 +137,17 @@ class Source:
         """Every (trajectory, frame), in the order that reads fastest."""
         lengths = enumerate(self.description.lengths)
         return ((trajectory, frame) for trajectory, length in lengths for frame in range(length))
+
+
+@dataclass
+class _Converted:
+    read: Read
+    conversions: dict[str, Conversion]
+
+    def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        values = self.read(trajectory, frame, name)
+        conversion = self.conversions.get(name)
+        return conversion.apply(as_floats(values, "float64")) if conversion else values
 
 
 def as_floats(field: np.ndarray, dtype: str) -> np.ndarray:

@@ -8,8 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-_DAY = 86_400.0
-_UNIT_SECONDS = {"second": 1.0, "s": 1.0, "minute": 60.0, "hour": 3600.0, "h": 3600.0, "day": _DAY}
+from phaedra_data.core.months import DAY, following_months, months_in
+from phaedra_data.core.units import unit_conversion
+
+# An adaptive solver writes a frame at its first step past the time that was asked for.
+JITTER = 0.1
+# Two sources have one time step if theirs differ by no more than this share.
+_SAME_STEP = 0.04
+_UNIT_SECONDS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "h": 3600.0, "day": DAY}
+# Months and years have no one length, so times in them stay plain numbers.
+_UNIT_SECONDS |= dict.fromkeys(("month", "year", "yr", "none", "1", ""), 1.0)
+_ROUND_SECONDS = (DAY, 3600, 1800, 900, 600, 300, 60, 1)
 
 
 def is_calendar(values: np.ndarray) -> bool:
@@ -18,8 +27,11 @@ def is_calendar(values: np.ndarray) -> bool:
 
 def unit_seconds(units: Any) -> float:
     """1 where the units are not a known span of time."""
-    word = str(units).strip().lower().split(" ")[0]
-    return _UNIT_SECONDS.get(word, _UNIT_SECONDS.get(word.removesuffix("s"), 1.0))
+    word = str(units).strip().split(" ")[0]
+    if seconds := _UNIT_SECONDS.get(word.lower().removesuffix("s")):
+        return seconds
+    conversion = unit_conversion(word, "s")
+    return conversion.scale if conversion else 1.0
 
 
 def as_numbers(values: np.ndarray, units: Any = None) -> np.ndarray:
@@ -33,34 +45,66 @@ def as_numbers(values: np.ndarray, units: Any = None) -> np.ndarray:
     return values.astype(float) * unit_seconds(units)
 
 
-def later(start: np.ndarray, units: Any, step: float, count: int) -> np.ndarray:
-    """The `count` times [..., count] that follow `start`, in its own type."""
-    start, ahead = start[..., None], np.arange(1, count + 1)
-    if start.dtype.kind == "M" and _is_month(step):
-        month = start.astype("datetime64[M]")
-        return (month + ahead).astype(start.dtype) + (start - month)
+def after(start: np.ndarray, units: Any, spans: np.ndarray) -> np.ndarray:
+    """The times that lie `spans`, on the scale of `as_numbers`, after `start` [1]."""
     if start.dtype.kind in "Mm":
-        return start + (ahead * step * 1e6).round().astype("timedelta64[us]")
+        return start + (spans * 1e6).round().astype("timedelta64[us]")
     if is_calendar(start):
-        return start + np.array([timedelta(seconds=step * i) for i in ahead])
-    return start + ahead * step / unit_seconds(units)
+        return start + np.array([timedelta(seconds=span) for span in spans.tolist()])
+    return start + spans / unit_seconds(units)
 
 
-def _is_month(step: float) -> bool:
-    return 28 * _DAY <= step <= 31 * _DAY
+def later(history: np.ndarray, units: Any, step: float, count: int) -> np.ndarray:
+    """The `count` times that follow the last of `history`, in its own type."""
+    months = months_in(step) if is_calendar(history) else 0
+    if months and (dates := following_months(history, months, count)) is not None:
+        return dates
+    return after(history[-1:], units, step * np.arange(1, count + 1))
 
 
 def same_step(steps: Any, step: float) -> Any:
-    """Within 1%, or both a calendar month."""
-    return abs(steps - step) <= (3 * _DAY if _is_month(step) else 0.01 * abs(step))
+    """Within 4%, or both a calendar month."""
+    return abs(steps - step) <= max(_SAME_STEP * abs(step), 3 * DAY * (months_in(step) == 1))
 
 
-def usual_step(steps: np.ndarray) -> float | None:
+def is_even(steps: np.ndarray, step: float, rounding: float = 0.0) -> np.ndarray:
+    """Which of a series' steps are `step`, but for jitter, rounding and the lengths of months."""
+    slack = max(JITTER * abs(step), 1.001 * rounding, 3 * DAY * (months_in(step) == 1))
+    return (abs(steps - step) <= slack) & (steps > 0)
+
+
+def usual_step(steps: np.ndarray, rounding: float = 0.0) -> float | None:
     """The mean of the steps near the lower median: gaps and repeats do not move it."""
     forward = np.sort(steps[steps > 0])
     if not len(forward):
         return None
-    return float(forward[same_step(forward, forward[(len(forward) - 1) // 2])].mean())
+    return float(forward[is_even(forward, forward[(len(forward) - 1) // 2], rounding)].mean())
+
+
+def float32_rounding(values: np.ndarray) -> float:
+    """The spacing of float32 at these times, if they have passed through that type; else 0."""
+    if values.dtype.kind != "f" or not values.size or not np.isfinite(values).all():
+        return 0.0
+    exact = (values.astype(np.float32) != values).any() or (
+        values.dtype.itemsize > 4 and not (values % 1).any()
+    )
+    return 0.0 if exact else float(np.spacing(np.float32(abs(values).max())))
+
+
+def _unrounded(counts: xr.Variable) -> xr.Variable:
+    """Hours kept as float32 days since 1850 are minutes off. This finds the round times again."""
+    if counts.dtype != np.float32 or not (rounding := float32_rounding(counts.values)):
+        return counts
+    unit, values = unit_seconds(counts.attrs.get("units")), counts.values.astype(float)
+    for seconds in (seconds for seconds in _ROUND_SECONDS if seconds > rounding * unit):
+        snapped = np.round(values * unit / seconds) * seconds
+        if abs(snapped / unit - values).max() <= rounding / 2:
+            if (snapped / unit == values).all():
+                break
+            epoch = str(counts.attrs.get("units")).partition(" since ")[2]
+            attrs = counts.attrs | {"units": f"seconds since {epoch}"}
+            return xr.Variable(counts.dims, snapped, attrs)
+    return counts
 
 
 def with_dates(dataset: xr.Dataset) -> xr.Dataset:
@@ -75,6 +119,6 @@ def with_dates(dataset: xr.Dataset) -> xr.Dataset:
         if variable.ndim > 2 or not (" since " in units or "dtype" in variable.attrs):
             continue
         with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
-            decoded = xr.decode_cf(xr.Dataset({"values": variable.to_base_variable()}))
+            decoded = xr.decode_cf(xr.Dataset({"values": _unrounded(variable.to_base_variable())}))
             dataset[name] = decoded["values"].variable.load()
     return dataset

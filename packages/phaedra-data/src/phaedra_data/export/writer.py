@@ -9,14 +9,14 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data.core.attributes import storable
-from phaedra_data.core.description import Channel, Description
+from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError
 
 Field = tuple[int, int, str, np.ndarray]
 
 
 def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) -> None:
-    """`fields` gives (trajectory, frame, channel name, values [H, W]). What it leaves out is NaN.
+    """`fields` gives (trajectory, frame, channel name, values). What it leaves out is NaN.
 
     Values are written as floats: packed with the input's range, new extremes would wrap around.
     """
@@ -27,20 +27,25 @@ def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) 
             raise
         raise DataError(
             f"The output could not be written ({error}). Free some disk space or, if NetCDF "
-            "refuses a name, encode again with --rename."
+            "refuses a name, encode again with $rename.",
+            rename=...,
         ) from error
 
 
-def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
+def _with_parameters(description: Description) -> xr.Dataset:
     coordinates = description.coordinates.copy()
     shape = tuple(description.samples.values())
     for name, numbers in description.parameters.items():
         if name not in coordinates.variables and name not in description.variables:
             coordinates[name] = (list(description.samples), np.reshape(numbers, shape))
-    coordinates = storable(coordinates)
+    return coordinates
+
+
+def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
+    coordinates = storable(_with_parameters(description))
     coordinates.to_netcdf(path, engine="netcdf4")
     channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
-    sizes = _axis_sizes(description)
+    sizes = axis_sizes(description)
     with netCDF4.Dataset(path, "a") as file:
         for dim in (dim for dim in sizes if dim not in file.dimensions):
             file.createDimension(dim, sizes[dim])
@@ -62,38 +67,36 @@ def _write(path: Path, description: Description, fields: Iterable[Field]) -> Non
             ]
             array.setncatts(attrs | ({"coordinates": " ".join(map(str, linked))} if linked else {}))
             array.set_auto_maskandscale(False)
-        for trajectory, frame, name, values in fields:
-            _put(arrays, description, channels[name], (trajectory, frame), values)
+        _fill(arrays, description, fields)
 
 
 def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     """What `write_netcdf` would write, in memory."""
-    sizes, variables = _axis_sizes(description), description.variables
-    channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
+    sizes, variables = axis_sizes(description), description.variables
     arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
-    for trajectory, frame, name, values in fields:
-        _put(arrays, description, channels[name], (trajectory, frame), values)
-    return description.coordinates.assign(
+    _fill(arrays, description, fields)
+    return _with_parameters(description).assign(
         {n: (v.dims, arrays[n], v.attrs) for n, v in variables.items()}
     )
 
 
-def _put(
-    arrays: dict[str, Any],
-    description: Description,
-    channel: Channel,
-    at: tuple[int, int],
-    values: np.ndarray,
-) -> None:
-    dims, (first, second) = description.variables[channel.variable].dims, description.grid.dims
-    place = description.place(channel, *at)
-    in_order = dims.index(first) < dims.index(second)
-    arrays[channel.variable][tuple(place.get(d, slice(None)) for d in dims)] = (
-        values if in_order else values.T
-    )
+def _fill(arrays: dict[str, Any], description: Description, fields: Iterable[Field]) -> None:
+    """A static field is written once, however many frames bring it."""
+    channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
+    space, written = description.grid.dims, set()
+    for trajectory, frame, name, values in fields:
+        channel = channels[name]
+        dims = description.variables[channel.variable].dims
+        place = description.place(channel, trajectory, frame)
+        if description.is_static(channel):
+            if (key := (name, *place.values())) in written:
+                continue
+            written.add(key)
+        stored = np.transpose(values, [space.index(dim) for dim in dims if dim in space])
+        arrays[channel.variable][tuple(place.get(dim, slice(None)) for dim in dims)] = stored
 
 
-def _axis_sizes(description: Description) -> dict[str, int]:
+def axis_sizes(description: Description) -> dict[str, int]:
     sizes = dict(description.samples) | dict(
         zip(description.grid.dims, description.grid.size, strict=True)
     )

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,14 +36,21 @@ class Contents:
     dataset: xr.Dataset
     folder: str = ""
     layout: str | None = None
-    notes: list[str] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    skipped: Mapping[str, str] = field(default_factory=dict)
     periodic: set[str] | None = None
     bare_labels: bool = False
     split: str | None = None
     held_out: tuple[int, int] | None = None
     parameters: list[str] = field(default_factory=list)
     tile: bool = False
+
+    def noted(self, note: str) -> "Contents":
+        return replace(self, notes=(*self.notes, note))
+
+    def skipping(self, reasons: Mapping[str, str]) -> "Contents":
+        """The first reason that was found for an array stays."""
+        return replace(self, skipped={**reasons, **self.skipped})
 
 
 def step_number(name: str) -> float | None:

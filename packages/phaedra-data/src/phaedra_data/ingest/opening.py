@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ from typing import Any
 import xarray as xr
 
 from phaedra_data.core.description import Description
-from phaedra_data.core.errors import DataError, DataWarning
+from phaedra_data.core.errors import DataError, DataWarning, Remark
+from phaedra_data.core.limits import MAX_FRAME_POINTS
 from phaedra_data.core.names import find, listing, require
 from phaedra_data.core.source import Source
+from phaedra_data.ingest.axes.roles import NOT_ASKED_FOR
 from phaedra_data.ingest.combine.concatenate import join
 from phaedra_data.ingest.combine.file_reader import Joined
 from phaedra_data.ingest.contents import Contents
@@ -25,7 +27,6 @@ from phaedra_data.ingest.paths import list_files, short_names, stamp_of
 from phaedra_data.ingest.select.frames import subset
 
 SourceLike = str | Path | Sequence[str | Path] | xr.Dataset | xr.DataArray
-MAX_FRAME_POINTS = 2**32
 STRETCH_WARNED = 1.05
 _FOLDER_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "validation"
@@ -38,8 +39,8 @@ def open_source(data: SourceLike, **options: Any) -> Source:
     The keywords are the fields of `ReadOptions`, and match the command line's reading flags.
     """
     chosen = ReadOptions(**options)
-    found, parts, stamp = _describe_files(data, chosen)
-    return _assemble(found, parts, stamp, chosen)
+    found, parts, files = _describe_files(data, chosen)
+    return _assemble(found, parts, files, chosen)
 
 
 def open_sources(data: SourceLike, **options: Any) -> list[Source]:
@@ -49,7 +50,7 @@ def open_sources(data: SourceLike, **options: Any) -> list[Source]:
     but not the same channels.
     """
     chosen = ReadOptions(**options)
-    found, parts, stamp = _describe_files(data, chosen)
+    found, parts, files = _describe_files(data, chosen)
     # A grey image and a colour one have no channel in common, but they share a variable.
     kinds = {
         frozenset([*part.description.channel_names, *part.description.variables]) for part in parts
@@ -62,12 +63,17 @@ def open_sources(data: SourceLike, **options: Any) -> list[Source]:
         groups[str(own.coordinates.attrs.get("title")), frozenset(own.grid.size), channels].append(
             part
         )
-    return [_assemble(found, group, stamp, chosen) for group in groups.values()]
+    return [_assemble(found, group, files, chosen) for group in groups.values()]
 
 
 def _describe_files(
     data: SourceLike, options: ReadOptions
-) -> tuple[list[Contents], list[Part], str]:
+) -> tuple[list[Contents], list[Part], list[Path]]:
+    if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
+        raise DataError(
+            "A dict does not say what its arrays' axes are. Make it a dataset, such as "
+            'xarray.Dataset({"u": (("time", "x", "y"), u)}).'
+        )
     if isinstance(data, xr.DataArray):
         data = data.to_dataset(name=data.name or "data")
     if isinstance(data, xr.Dataset):
@@ -78,17 +84,19 @@ def _describe_files(
     found, described = [], []
     for contents in loaded:
         with reading(contents.origin):
-            found.append(prepare(contents, options))
-            described.append(describe(found[-1], options))
-    parts = _wanted_channels([part for part in described if part], found, options)
+            contents, description = describe(prepare(contents, options), options)
+        found.append(contents)
+        described += [Part(contents, description)] if description else []
+    parts = _wanted_channels(described, found, options)
     _check_renames(parts, options)
     used = {id(part.contents) for part in parts}
-    for contents in (contents for contents in found if id(contents) not in used):
-        contents.skipped[contents.origin] = "the file holds no field to read"
-    return found, parts, stamp_of(files)
+    unused = Remark("the file holds no field to read")
+    return [c if id(c) in used else c.skipping({c.origin: unused}) for c in found], parts, files
 
 
-def _assemble(found: list[Contents], parts: list[Part], stamp: str, options: ReadOptions) -> Source:
+def _assemble(
+    found: list[Contents], parts: list[Part], files: list[Path], options: ReadOptions
+) -> Source:
     joined = join(parts, options.join)
     joined = subset(Joined(_with_own_splits(joined.description, parts), joined.read), options)
     description = _with_roles(joined.description, options)
@@ -99,25 +107,26 @@ def _assemble(found: list[Contents], parts: list[Part], stamp: str, options: Rea
     return Source(
         description,
         joined.read,
-        _hole_value(options),
-        stamp,
+        options.hole_value,
+        stamp_of(files),
         parts[0].contents.layout,
         notes,
         skipped,
+        tuple(files),
     )
 
 
 def _wanted_channels(parts: list[Part], found: list[Contents], options: ReadOptions) -> list[Part]:
     """Applies --rename and --variables to channels, whose names exist only now."""
-    for part in parts:
+    for i, part in enumerate(parts):
         names = part.description.channel_names
         renames = {find(old, names): new for old, new in options.rename.items()}
         renamed = [replace(c, name=renames.get(c.name, c.name)) for c in part.description.channels]
-        part.description = replace(part.description, channels=tuple(renamed))
+        parts[i] = Part(part.contents, replace(part.description, channels=tuple(renamed)))
     skipped = {name: why for contents in found for name, why in contents.skipped.items()}
     if not parts:
-        reasons = "; ".join(f"{name}: {why}" for name, why in list(skipped.items())[:5])
-        raise DataError(f"{found[0].origin} holds no 2-D field. {reasons or 'It has no arrays'}.")
+        reasons = [text for n, why in list(skipped.items())[:5] for text in (f" {n}: ", why, ".")]
+        raise DataError(f"{found[0].origin} holds no {options.rank}-D field.").followed_by(*reasons)
     if not options.variables:
         return parts
     known = {
@@ -125,17 +134,17 @@ def _wanted_channels(parts: list[Part], found: list[Contents], options: ReadOpti
     }
     for typed in options.variables:
         if not find(typed, known) and (name := find(typed, skipped)):
-            raise DataError(f"{name} cannot be read: {skipped[name]}.")
-    known |= {name: None for name, why in skipped.items() if "not among" in why}
+            raise DataError(f"{name} cannot be read: ").followed_by(skipped[name], ".")
+    known |= {name: None for name, why in skipped.items() if why is NOT_ASKED_FOR}
     asked = [require(typed, known, "variable") for typed in options.variables]
     asked += (
         [require(options.mask_variable, known, "mask variable")] if options.mask_variable else []
     )
-    for part in parts:
+    for i, part in enumerate(parts):
         old = part.description
         channels = tuple(c for c in old.channels if c.name in asked or c.variable in asked)
         variables = {c.variable: old.variables[c.variable] for c in channels}
-        part.description = replace(old, channels=channels, variables=variables)
+        parts[i] = Part(part.contents, replace(old, channels=channels, variables=variables))
     return [part for part in parts if part.description.channels]
 
 
@@ -196,13 +205,12 @@ def _with_roles(description: Description, options: ReadOptions) -> Description:
         )
     if options.periodic is not None:
         typed_axes = (
-            grid.dims[: 2 * options.periodic]
+            grid.dims[: grid.rank * options.periodic]
             if isinstance(options.periodic, bool)
             else options.periodic
         )
         wrapping = {require(typed, grid.dims, "spatial axis") for typed in typed_axes}
-        first, second = (replace(axis, periodic=axis.name in wrapping) for axis in grid.axes)
-        grid = replace(grid, axes=(first, second))
+        grid = replace(grid, axes=tuple(replace(a, periodic=a.name in wrapping) for a in grid.axes))
     return replace(
         description,
         channels=tuple(c for c in channels if mask not in (c.name, c.variable)),
@@ -211,19 +219,11 @@ def _with_roles(description: Description, options: ReadOptions) -> Description:
     )
 
 
-def _hole_value(options: ReadOptions) -> float | None:
-    value = (options.mask or "").partition("=")[2]
-    try:
-        return float(value) if value else None
-    except ValueError:
-        raise DataError(
-            f"--mask {options.mask}: {value!r} is no number. Write NAME or NAME=0."
-        ) from None
-
-
 def _check(description: Description, options: ReadOptions) -> None:
     if not description.channels:
-        raise DataError("Only the mask is left to read. Add a field, with --variables.")
+        raise DataError(
+            "Only the mask is left to read. Add a field, with $variables.", variables=...
+        )
     for typed in options.select:
         require(typed, {d: None for v in description.variables.values() for d in v.dims}, "axis")
     if lacking := [name for name in options.parameters if name not in description.parameters]:
@@ -234,7 +234,9 @@ def _check(description: Description, options: ReadOptions) -> None:
     if description.frame_points > MAX_FRAME_POINTS:
         raise DataError(
             f"A frame has {description.frame_points:,} points over all channels, and the limit is "
-            f"{MAX_FRAME_POINTS:,}. Choose fewer, with --variables or --select."
+            f"{MAX_FRAME_POINTS:,}. Choose fewer, with $variables or $select.",
+            variables=...,
+            select=...,
         )
     for axis in description.grid.axes:
         if axis.stretch > STRETCH_WARNED:
@@ -243,7 +245,7 @@ def _check(description: Description, options: ReadOptions) -> None:
                 f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens and in "
                 "scores."
             )
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warnings.warn(DataWarning(message), stacklevel=3)
     broken = (
         (i, frames) for i in range(len(description.lengths)) if (frames := description.breaks(i))
     )
@@ -252,4 +254,4 @@ def _check(description: Description, options: ReadOptions) -> None:
             f"Times are uneven or repeated at frames {listing(first[1])} of "
             f"{description.origins[first[0]]}. No training window crosses those."
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(DataWarning(message), stacklevel=3)

@@ -1,10 +1,12 @@
-"""How to read a source: the command line's reading flags, as data."""
+"""How to read a source: the reading options, as data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from phaedra_data.core.errors import DataError
+from phaedra_data.core.grid import RANKS
+from phaedra_data.core.names import find
 
 JOINS = ("auto", "time", "samples")
 
@@ -25,6 +27,7 @@ class ReadOptions:
         mask: A variable that is above one half at the holes, or "NAME=VALUE" for holes at a value.
         parameters: Scalars of each trajectory, read from variables or attributes.
         non_negative: Variables that must not go below zero in decoding and in forecasts.
+        rank: How many axes are space: 1 for lines, 2 for planes, 3 for volumes.
     """
 
     variables: Sequence[str] = ()
@@ -37,6 +40,7 @@ class ReadOptions:
     mask: str | None = None
     parameters: Sequence[str] = ()
     non_negative: Sequence[str] = ()
+    rank: int = 2
 
     def __post_init__(self) -> None:
         for name in ("variables", "dims", "periodic", "parameters", "non_negative"):
@@ -45,12 +49,35 @@ class ReadOptions:
                     self, name, [word.strip() for word in text.split(",") if word.strip()]
                 )
         if self.stride < 1:
-            raise DataError(f"--stride is {self.stride}. Give a whole number from 1.")
+            raise DataError(f"$stride is {self.stride}. Give a whole number from 1.", stride=...)
         if self.join not in JOINS:
-            raise DataError(f"Unknown --join {self.join!r}. Use one of: {', '.join(JOINS)}.")
+            raise DataError(f"$join is unknown. Use one of: {', '.join(JOINS)}.", join=self.join)
         if len(set(self.dims)) < len(self.dims):
-            raise DataError(f"--dims {','.join(self.dims)} repeats a name. Give each axis its own.")
+            raise DataError(
+                "$dims repeats a name. Give each axis its own.", dims=",".join(self.dims)
+            )
+        if self.rank not in RANKS:
+            raise DataError(
+                "$rank is unknown. Give 1 for lines, 2 for planes or 3 for volumes.", rank=self.rank
+            )
 
     @property
     def mask_variable(self) -> str | None:
         return self.mask and self.mask.partition("=")[0]
+
+    @property
+    def hole_value(self) -> float | None:
+        value = (self.mask or "").partition("=")[2]
+        try:
+            return float(value) if value else None
+        except ValueError:
+            raise DataError(
+                f"In $mask, {value!r} is no number. Write NAME or NAME=0.", mask=self.mask
+            ) from None
+
+    def arrays_among(self, names: Iterable[object]) -> set[str]:
+        """Those that `variables` asks for, with the mask. None stands for all."""
+        known = [str(name) for name in names]
+        asked = {found for name in self.variables if (found := find(name.partition("@")[0], known))}
+        mask = asked and self.mask_variable and find(self.mask_variable, known)
+        return asked | {mask} if mask else asked

@@ -2,52 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from phaedra_data.core.errors import DataError
 from phaedra_data.sampling.mixture import Mixture
 
 
 class Fields(Protocol):
-    """Standardised 2-D fields of one size."""
+    """Standardised fields of one size. `crop` takes the positions along each of their axes."""
 
     @property
-    def size(self) -> tuple[int, int]: ...
+    def size(self) -> tuple[int, ...]: ...
 
     @property
-    def periodic(self) -> tuple[bool, bool]: ...
+    def periodic(self) -> tuple[bool, ...]: ...
 
     def __len__(self) -> int: ...
 
-    def crop(self, index: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray: ...
+    def crop(self, index: int, /, *positions: Any) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class ArrayFields:
-    """Fields that are already standardised, as one array [N, H, W]."""
+    """Fields that are already standardised, as one array [N, *grid]."""
 
     array: np.ndarray
-    periodic: tuple[bool, bool] = (False, False)
+    periodic: tuple[bool, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "periodic", self.periodic or (False,) * len(self.size))
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.array.shape[1], self.array.shape[2]
+    def size(self) -> tuple[int, ...]:
+        return self.array.shape[1:]
 
     def __len__(self) -> int:
         return len(self.array)
 
-    def crop(self, index: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.array[index][rows][:, columns]
+    def crop(self, index: int, *positions: np.ndarray) -> np.ndarray:
+        return self.array[index][np.ix_(*positions)]
 
 
 class CropMixture(Dataset[dict[str, torch.Tensor]]):
-    """An endless dataset of crops `{"fields": [side, side]}`, mixed across sources by weight.
+    """An endless dataset of crops `{"fields": [side] * rank}`, mixed across sources by weight.
 
     Sample `i` depends only on `i` and the seed. A field smaller than the crop is padded with NaN.
-    `augment` adds flips, transposition, and changes of sign, scale and offset.
+    `augment` adds flips, transposition, and changes of sign, scale and offset. `rank` is the
+    lowest of the sources' by default; a source of a higher one gives slices, in any direction.
     """
 
     def __init__(
@@ -57,23 +62,32 @@ class CropMixture(Dataset[dict[str, torch.Tensor]]):
         weights: Sequence[float] | None = None,
         seed: int = 0,
         augment: bool = True,
+        rank: int | None = None,
     ) -> None:
         self.sources, self.side, self.seed, self.augment = sources, side, seed, augment
         self.mixture = Mixture([len(source) for source in sources], weights, seed)
+        lowest = min(len(source.size) for source in sources)
+        self.rank = rank or lowest
+        if not 1 <= self.rank <= lowest:
+            raise DataError(f"Fields of rank {lowest} have no crops of rank {rank}. Ask for less.")
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         member, item = self.mixture[index]
         source, rng = self.sources[member], np.random.default_rng([self.seed, index])
-        rows, columns = (
-            (rng.integers(n if wraps else max(n - self.side, 0) + 1) + np.arange(min(n, self.side)))
-            % n
-            for n, wraps in zip(source.size, source.periodic, strict=True)
+        sides = np.minimum(source.size, self.side)
+        surplus = len(sides) - self.rank
+        flat = tuple(rng.permutation(len(sides))[:surplus].tolist()) if surplus else ()
+        sides[list(flat)] = 1
+        positions = (
+            (rng.integers(n if wraps else n - side + 1) + np.arange(side)) % n
+            for n, side, wraps in zip(source.size, sides, source.periodic, strict=True)
         )
-        crop = source.crop(item, rows, columns)
+        crop = source.crop(item, *positions).squeeze(flat)
         if self.augment:
-            down, across, sign, turn = 2 * rng.integers(2, size=4) - 1
-            crop = (crop.T if turn > 0 else crop)[::down, ::across]
+            *directions, sign, turn = 2 * rng.integers(2, size=self.rank + 2) - 1
+            crop = np.moveaxis(crop, 0, rng.integers(3)) if self.rank == 3 else crop
+            crop = (crop.T if turn > 0 else crop)[tuple(slice(None, None, d) for d in directions)]
             crop = crop * (sign * np.exp(0.3 * rng.normal())) + 0.2 * rng.normal()
-        padded = np.full((self.side, self.side), np.nan, np.float32)
-        padded[: crop.shape[0], : crop.shape[1]] = crop
+        padded = np.full((self.side,) * self.rank, np.nan, np.float32)
+        padded[tuple(map(slice, crop.shape))] = crop
         return {"fields": torch.from_numpy(padded)}

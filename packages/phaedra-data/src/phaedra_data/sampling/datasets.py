@@ -1,5 +1,6 @@
 """Sources as torch datasets, and as `datasets` objects."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -46,11 +47,13 @@ class _SplitOfSource(Dataset[dict[str, Any]]):
         count = max(1, min(len(self), 64))
         shards = [range(len(self) * i // count, len(self) * (i + 1) // count) for i in range(count)]
         first = self[0]
-        array = {2: datasets.Array2D, 4: datasets.Array4D}[first["fields"].ndim]
+        shape = tuple(first["fields"].shape)
+        if len(shape) == 1:
+            array = datasets.List(datasets.Value("float32"), length=shape[0])
+        else:
+            array = getattr(datasets, f"Array{len(shape)}D")(shape, "float32")
         others = datasets.Dataset.from_list([first | {"fields": 0}]).features
-        features = datasets.Features(
-            others | {"fields": array(tuple(first["fields"].shape), "float32")}
-        )
+        features = datasets.Features(others | {"fields": array})
         stream = datasets.IterableDataset.from_generator(_Rows(self), features, {"shards": shards})
         return stream.with_format("numpy")
 
@@ -68,7 +71,7 @@ class _Rows:
 
 
 class ChannelDataset(_SplitOfSource):
-    """Single channels, for a tokenizer: `{"fields": [H, W], "channel": name}`, standardised."""
+    """Single channels, for a tokenizer: `{"fields": [*grid], "channel": name}`, standardised."""
 
     def __init__(self, source: Source, split: str = "train", shares: SplitLike = None) -> None:
         super().__init__(source, 1, split, shares)
@@ -91,17 +94,19 @@ class ChannelDataset(_SplitOfSource):
 
     @cached_property
     def _in_memory(self) -> list[np.ndarray] | None:
-        fits = 4 * len(self) * self.size[0] * self.size[1] <= CACHED_BYTES
+        fits = 4 * len(self) * math.prod(self.size) <= CACHED_BYTES
         return [self._field(index) for index in range(len(self))] if fits else None
 
-    def crop(self, index: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return (self._in_memory[index] if self._in_memory else self._field(index))[
-            np.ix_(rows, columns)
-        ]
+    def crop(
+        self, index: int, rows: np.ndarray, columns: np.ndarray | None = None, *more: np.ndarray
+    ) -> np.ndarray:
+        """The points at these positions along the grid's first, second and third axis."""
+        field = self._in_memory[index] if self._in_memory else self._field(index)
+        return field[rows] if columns is None else field[np.ix_(rows, columns, *more)]
 
 
 class WindowDataset(_SplitOfSource):
-    """Runs of evenly spaced frames, for a surrogate: standardised `fields` [T, C, H, W]."""
+    """Runs of evenly spaced frames, for a surrogate: standardised `fields` [T, C, *grid]."""
 
     def __init__(
         self, source: Source, frames: int, split: str = "train", shares: SplitLike = None

@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from phaedra_data.core.description import Description, Span
+from phaedra_data.core.description import FRAME_SPLITS, Description, Span
 from phaedra_data.core.errors import DataError, DataWarning
 
 SPLITS = ("train", "validation", "test")
 DEFAULT_SHARES = (0.8, 0.1, 0.1)
 FEWEST_TRAJECTORIES, FEWEST_FRAMES = 3, 10
+# Below this, a trajectory each for validation and testing is over a third of the data.
+FEWEST_FOR_TWO_HELD_OUT = 6
 
 SplitLike = str | Sequence[float] | None
 
@@ -25,12 +27,15 @@ def split_source(description: Description, split: SplitLike = None) -> Splits:
     if isinstance(split, str) and split.strip().lower() in SPLITS:
         return {name: whole if name == split.strip().lower() else [] for name in SPLITS}
     shares = _shares(DEFAULT_SHARES if split is None else split)
-    if own := description.own_splits:
+    if description.has_own_split:
         if split is not None:
-            warnings.warn(
-                "The dataset's own split is used, not --split.", DataWarning, stacklevel=2
-            )
-        return {name: [span for span in whole if own[span.trajectory] == name] for name in SPLITS}
+            message = "The dataset's own split is used, not $split."
+            warnings.warn(DataWarning(message, split=...), stacklevel=2)
+        return _dataset_splits(description, whole)
+    if split is None and FEWEST_TRAJECTORIES <= len(whole) < FEWEST_FOR_TWO_HELD_OUT:
+        last, middle = whole[-1], (whole[-1].stop + 1) // 2
+        test = [last._replace(start=middle)] if middle < last.stop else []
+        return {"train": whole[:-1], "validation": [last._replace(stop=middle)], "test": test}
     if len(whole) >= FEWEST_TRAJECTORIES:
         return {name: whole[a:b] for name, (a, b) in _blocks(len(whole), shares).items()}
     splits: Splits = {name: [] for name in SPLITS}
@@ -38,6 +43,21 @@ def split_source(description: Description, split: SplitLike = None) -> Splits:
         too_short = span.stop < FEWEST_FRAMES and split is None
         for name, (a, b) in _blocks(span.stop, np.eye(3)[0] if too_short else shares).items():
             splits[name] += [Span(span.trajectory, a, b)] if b > a else []
+    return splits
+
+
+def _dataset_splits(description: Description, whole: list[Span]) -> Splits:
+    if of_trajectories := description.own_splits:
+        return {
+            name: [s for s in whole if of_trajectories[s.trajectory] == name] for name in SPLITS
+        }
+    splits: Splits = {name: [] for name in SPLITS}
+    for span in whole:
+        start = 0
+        for name, frames in groupby(description.coordinates[FRAME_SPLITS].values[: span.stop]):
+            stop = start + len(list(frames))
+            splits[str(name)].append(Span(span.trajectory, start, stop))
+            start = stop
     return splits
 
 
@@ -54,8 +74,9 @@ def _shares(split: str | Sequence[float]) -> np.ndarray:
         or not np.isclose(shares.sum(), (1, 100), 0.011).any()
     ):
         raise DataError(
-            f"--split {split} is neither three shares that add up to 1, such as 0.8,0.1,0.1, nor "
-            f"one of {', '.join(SPLITS)}. Give either."
+            "$split is neither three shares that add up to 1, such as 0.8,0.1,0.1, nor "
+            f"one of {', '.join(SPLITS)}. Give either.",
+            split=split,
         )
     return shares / shares.sum()
 

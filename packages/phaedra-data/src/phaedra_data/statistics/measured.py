@@ -50,9 +50,14 @@ class _Running:
 def measure_statistics(source: Source, training: Sequence[Span] | None = None) -> Statistics:
     """The statistics of the `training` frames, by default all. The pass checks every frame."""
     description, names = source.description, source.description.channel_names
-    spans = {span.trajectory: span for span in training or ()}
+    spans = defaultdict(list)
+    for span in training or ():
+        spans[span.trajectory].append(range(span.start, span.stop))
     if training is not None and not training:
-        _warn("There is no training split, so all frames set the statistics. Pass --statistics.")
+        _warn(
+            "There is no training split, so all frames set the statistics. Pass $statistics.",
+            statistics=...,
+        )
     trained, overall = (defaultdict[str, _Running](_Running) for _ in range(2))
     sizes = np.zeros((len(description.lengths), len(names)))
     previous: list[_Running] = []
@@ -64,10 +69,10 @@ def measure_statistics(source: Source, training: Sequence[Span] | None = None) -
         for field in (source.field(trajectory, frame, name) for name in names):
             current.append(_Running.of(field))
             digest.update(field.data)
-        span = spans.get(trajectory)
+        trains = not training or any(frame in frames for frames in spans[trajectory])
         for name, moments in zip(names, current, strict=True):
             overall[name].add(moments)
-            if not training or (span and span.start <= frame < span.stop):
+            if trains:
                 trained[name].add(moments)
         sizes[trajectory] = np.maximum(sizes[trajectory], [abs(m.mean) + m.std for m in current])
         if frame and digest.digest() == seen and any(m.squares for m in current):
@@ -91,13 +96,23 @@ def measure_statistics(source: Source, training: Sequence[Span] | None = None) -
     chosen = {name: (overall if name in flat else trained)[name] for name in names}
     if huge := [name for name in names if not np.isfinite(chosen[name].std)]:
         raise DataError(
-            f"{huge[0]} is too large to square. Leave out the run that blew up, with --select."
+            f"{huge[0]} is too large to square. Leave out the run that blew up, with $select.",
+            select=...,
         )
     return {name: Moments(moments.mean, moments.std) for name, moments in chosen.items()}
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+def measure_channel(source: Source, name: str, spans: Sequence[Span]) -> Moments:
+    """One channel's statistics, from these frames alone."""
+    total = _Running()
+    for span in spans:
+        for frame in range(span.start, span.stop):
+            total.add(_Running.of(source.field(span.trajectory, frame, name)))
+    return Moments(total.mean, total.std)
+
+
+def _warn(message: str, **options: object) -> None:
+    warnings.warn(DataWarning(message, **options), stacklevel=3)
 
 
 def _warn_of_faults(
@@ -116,7 +131,8 @@ def _warn_of_faults(
         _warn(
             f"{named(trajectory)} may have blown up: {description.channels[c].name} reaches "
             f"{sizes[trajectory, c] / typical[c]:.3g} times its usual size, which distorts the "
-            "statistics. Leave it out, with --select."
+            "statistics. Leave it out, with $select.",
+            select=...,
         )
     for trajectory, frame in list(vanished.items())[:5]:
         _warn(f"{named(trajectory)} may have blown up: a field is all missing at frame {frame}.")

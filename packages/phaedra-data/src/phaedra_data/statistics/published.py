@@ -1,15 +1,25 @@
 """Statistics that need no measuring: in attributes, in a file, or published for PDEgym."""
 
-from collections.abc import Mapping
+import re
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from phaedra_data.core.description import DECLARED_STATISTICS, Description, Moments, Statistics
-from phaedra_data.core.errors import DataError
-from phaedra_data.core.names import component_name
+from phaedra_data.core.description import (
+    DECLARED_STATISTICS,
+    Description,
+    Moments,
+    Span,
+    Statistics,
+)
+from phaedra_data.core.errors import DataError, DataWarning
+from phaedra_data.core.names import component_name, listing
+from phaedra_data.core.source import Source
+from phaedra_data.statistics.measured import measure_channel
 
 # What the authors' weights expect. They divide by the deviation plus 1e-6.
 _AUTHORS = {
@@ -46,22 +56,85 @@ _AUTHORS = {
     "NS-Gauss": {"u": (0.0, 0.61475), "v": (0.0, 0.607624)},
     "NS-Sines": {"u": (0.0, 0.335339), "v": (0.0, 0.334732)},
 }
-PDEGYM_STATISTICS: dict[str, Statistics] = {
-    name: {variable: Moments(mean, std + 1e-6) for variable, (mean, std) in table.items()}
-    for name, table in _AUTHORS.items()
+# The end of the name that each set's file has in the authors' `source_dataset` attribute.
+_AUTHORS_FILES = {
+    "KelvinHelmholtz": "CE-KH",
+    "Riemann": "CE-RP",
+    "RiemannCurved": "CE-CRP",
+    "RiemannKelvinHelmholtz": "CE-RPUI",
+    "Gauss": "CE-Gauss",
 }
+# PDEgym's channels that the authors did not use, and the trajectories that they are measured on.
+_UNPUBLISHED, _MEASURED_TRAJECTORIES = ("E", "tracer"), 64
+
+
+class PublishedStatistics(dict[str, Moments]):
+    """Those of the PDEgym set called `name`."""
+
+    name = ""
+
+    @classmethod
+    def of(cls, name: str) -> "PublishedStatistics":
+        table = cls({n: Moments(mean, std + 1e-6) for n, (mean, std) in _AUTHORS[name].items()})
+        table.name = name
+        return table
+
+
+PDEGYM_STATISTICS: dict[str, Statistics] = {name: PublishedStatistics.of(name) for name in _AUTHORS}
+
+
+def completed_statistics(
+    source: Source, given: Statistics, training: Sequence[Span] = ()
+) -> Statistics:
+    """Published statistics, checked against what the source says it is, and with what they lack.
+
+    The channels that they do not cover are measured on the first of the `training` spans. Other
+    statistics come back as they are.
+    """
+    if not isinstance(given, PublishedStatistics):
+        return given
+    description = source.description
+    stated = str(description.coordinates.attrs.get("source_dataset", ""))
+    if (made_from := _set_named_by(stated)) not in (None, given.name):
+        raise DataError(
+            f"The attribute source_dataset says that these data come from {made_from} ({stated}), "
+            f"and the statistics are those of {given.name}. Pass $statistics.",
+            statistics=made_from,
+        )
+    spans = list(training) or [Span(i, 0, length) for i, length in enumerate(description.lengths)]
+    # In the authors' files of incompressible flows, rho is the tracer.
+    unpublished = (*_UNPUBLISHED, "rho") if "p" not in description.channel_names else _UNPUBLISHED
+    lacking = [n for n in description.channel_names if n in unpublished and n not in given]
+    if lacking:
+        message = f"The statistics of {given.name} lack {listing(lacking)}, which was measured."
+        warnings.warn(DataWarning(message), stacklevel=2)
+    return given | {n: measure_channel(source, n, spans[:_MEASURED_TRAJECTORIES]) for n in lacking}
+
+
+def _set_named_by(file: str) -> str | None:
+    stem = Path(file).stem
+    if match := re.fullmatch(r"CEU_2D_(\w+?)(?:LowRes)?", stem):
+        return _AUTHORS_FILES.get(match[1])
+    if match := re.fullmatch(r"I\w*_2D_(Gauss|Sin)\w*", stem):
+        return {"Gauss": "NS-Gauss", "Sin": "NS-Sines"}[match[1]]
+    return stem if stem in _AUTHORS else None
 
 
 def declared_statistics(description: Description) -> Statistics | None:
     """The attributes `global_mean` and `global_std`, if every variable has them."""
     attrs = {c.name: description.variables[c.variable].attrs for c in description.channels}
-    declared = {name: [own.get(key) for key in DECLARED_STATISTICS] for name, own in attrs.items()}
+    declared = {
+        name: [held.get(key) for key in DECLARED_STATISTICS] for name, held in attrs.items()
+    }
     numbers = all(isinstance(value, int | float) for pair in declared.values() for value in pair)
     return {name: _moments(name, *pair) for name, pair in declared.items()} if numbers else None
 
 
 def read_statistics(file: Path) -> Statistics:
-    """JSON or YAML: `u: {mean: 0, std: 1}`, or The Well's `mean: {u: 0}` and `std: {u: 1}`."""
+    """JSON or YAML: `u: {mean: 0, std: 1}`, or The Well's `mean: {u: 0}` and `std: {u: 1}`.
+
+    An entry of a list goes by its direction (velocity_x) and by its position (velocity@0).
+    """
     try:
         table = yaml.safe_load(file.read_bytes())
         table = {
@@ -76,11 +149,13 @@ def read_statistics(file: Path) -> Statistics:
         statistics = {}
         for name, entry in table.items():
             pair: Mapping[str, Any] = {key.lower(): value for key, value in entry.items()}
-            for index in np.ndindex(np.shape(pair["mean"])):
-                label = component_name(str(name), index)
-                statistics[label] = _moments(
-                    label, *(np.array(pair[key])[index] for key in ("mean", "std"))
-                )
+            shape = np.shape(pair["mean"])
+            for position, index in enumerate(np.ndindex(shape)):
+                moments = _moments(name, *(np.array(pair[key])[index] for key in ("mean", "std")))
+                if max(shape, default=0) <= 3:
+                    statistics[component_name(str(name), index)] = moments
+                if shape:
+                    statistics[f"{name}@{position}"] = moments
     except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise DataError(
             f"{file} does not hold statistics ({' '.join(str(error).split())}). Write a line for "

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from phaedra_data import times
+from phaedra_data.core import times
 from phaedra_data.core.axes import role_of
 from phaedra_data.core.description import DECLARED_STATISTICS, OWN_TIMES, Description
 from phaedra_data.core.errors import DataError
@@ -77,15 +77,17 @@ def _check_one_level(parts: list[Part]) -> None:
     """Files of one level each would pass for samples, and share their statistics."""
     first = parts[0].description.coordinates
     levels = (
-        n for n in first.coords if first[n].ndim == 0 and role_of(first, n) in ("channel", "depth")
+        n
+        for n in first.coords
+        if first[n].ndim == 0 and role_of(first, n) in ("channel", "level", "depth")
     )
     for name, part in product(levels, parts):
         own = part.description.coordinates.variables.get(name)
         if own is not None and not own.equals(first.variables[name]):
             raise DataError(
                 f"{parts[0].contents.origin} and {part.contents.origin} are at different {name} "
-                f"values. Combine them along a {name} axis, read them separately, or pass --join "
-                "samples."
+                f"values. Combine them along a {name} axis, read them separately, or pass $join.",
+                join="samples",
             )
 
 
@@ -104,8 +106,9 @@ def _as_tile(part: Part) -> Part:
     old = part.description
     names = {dim: f"tile_{dim}" for dim in old.grid.dims if dim in old.coordinates.coords}
     coordinates = old.coordinates.drop_indexes(list(names)).rename_vars(names)
-    first, second = (replace(axis, values=None, degrees=False) for axis in old.grid.axes)
-    grid = replace(old.grid, axes=(first, second))
+    grid = replace(
+        old.grid, axes=tuple(replace(a, values=None, degrees=False) for a in old.grid.axes)
+    )
     return Part(part.contents, replace(old, grid=grid, coordinates=coordinates))
 
 
@@ -149,7 +152,9 @@ def _chains(parts: list[Part], how: str) -> list[list[Part]]:
     if how != "time":
         return [[part] for part in parts]
     if any(part.description.samples != parts[0].description.samples for part in parts):
-        raise DataError("--join time needs the same samples in every file. Use --join samples.")
+        raise DataError(
+            "Files join in time only if all have the same samples. Use $join.", join="samples"
+        )
     several_runs = len(folders) > 1 and all(len(members) > 1 for members in folders.values())
     return list(folders.values()) if several_runs else [parts]
 

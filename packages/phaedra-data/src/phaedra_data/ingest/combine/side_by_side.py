@@ -8,7 +8,7 @@ import xarray as xr
 from phaedra_data.core.description import Description, Variable
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import listing
-from phaedra_data.ingest.combine.file_reader import SEPARATELY, Joined, Read
+from phaedra_data.ingest.combine.file_reader import Joined, Read
 
 
 @dataclass
@@ -61,8 +61,8 @@ def merge(stacks: list[Joined]) -> Joined:
 def _variables(merged: Description, member: _Member) -> dict[str, Variable]:
     """The member's variables, on the merged axes."""
     own = member.own
-    swapped = merged.grid.orient(own.grid, SEPARATELY).swap
-    space = zip(own.grid.dims[::-1] if swapped else own.grid.dims, merged.grid.dims, strict=True)
+    theirs = [own.grid.dims[i] for i in merged.grid.counterparts(own.grid)]
+    space = zip(theirs, merged.grid.dims, strict=True)
     becomes: dict[str | None, tuple[str, ...]] = {old: (new,) for old, new in space}
     becomes[own.time_dim] = (merged.time_dim,) if member.varies_in_time and merged.time_dim else ()
     if own.samples != merged.samples:
@@ -82,7 +82,8 @@ def _coordinates(merged: Description, own: Description, with_grid: bool) -> xr.D
         if not extra.variables[dim].equals(known.variables[dim]):
             raise DataError(
                 f"{own.origins[0]} has other {dim} values than the files beside it. Choose common "
-                "ones with --select, or read them separately."
+                "ones with $select, or read them separately.",
+                select=...,
             )
     return xr.merge([known, extra], compat="override", join="exact", combine_attrs="override")
 
@@ -93,13 +94,17 @@ def _check_mergeable(merged: Description, member: _Member) -> None:
     if set(own.variables) & set(merged.variables):
         raise DataError(
             f"{where} shares only some channels with the files beside it "
-            f"({listing(merged.channel_names, 6)}). Choose common ones with --variables or "
-            "--select, or read the files separately."
+            f"({listing(merged.channel_names, 6)}). Choose common ones with $variables or "
+            "$select, or read the files separately.",
+            variables=...,
+            select=...,
         )
     if member.varies_by_sample and count != len(merged.lengths):
         raise DataError(
             f"{where} has {count} trajectories, and the other variables {len(merged.lengths)}. "
-            "Add the missing files, or if they are one variable, use --rename or --join samples."
+            "Add the missing files, or if they are one variable, use $rename or $join.",
+            rename=...,
+            join="samples",
         )
     timed = own.time_coordinate is not None and merged.time_coordinate is not None
     slack = 0.01 * (merged.time_step or 0) if timed else np.inf

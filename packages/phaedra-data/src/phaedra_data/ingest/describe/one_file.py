@@ -1,89 +1,139 @@
 """Describes one file's contents: its grid, channels, coordinates and parameters."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from phaedra_data.core import limits
 from phaedra_data.core.attributes import netcdf_attributes, plain
-from phaedra_data.core.axes import Role, cell_axes, is_longitude, role_of
+from phaedra_data.core.axes import HORIZONTAL, VERTICAL, Role, Roles, is_longitude, spatial_dims
 from phaedra_data.core.description import Channel, Description, Variable
-from phaedra_data.core.errors import DataError
-from phaedra_data.core.grid import MAX_SIDE, Axis, Grid
+from phaedra_data.core.errors import DataError, Remark
+from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.names import find, listing
-from phaedra_data.ingest.axes.roles import COORDINATE_LIKE, choose_fields, leading_axes
+from phaedra_data.ingest.axes.roles import (
+    COORDINATE_LIKE,
+    Fields,
+    axis_roles,
+    choose_fields,
+    leading_axes,
+)
 from phaedra_data.ingest.axes.unnamed import is_unnamed
 from phaedra_data.ingest.contents import Contents, scalar
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.select.positions import positions
 
-MAX_CHANNELS = 4096
 _LARGEST_KEPT_COORDINATE = 2**25
+_FEWEST_LEVELS_OF_A_VOLUME = 4
+_DIRECTIONS: dict[Role | None, str] = {"x": "x", "y": "y", "depth": "z", "level": "z"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Part:
+    """A file, or one of its numbered groups, with its description."""
+
     contents: Contents
     description: Description
 
 
-def describe(contents: Contents, options: ReadOptions) -> Part | None:
-    """None for a file that holds no field, or none that was asked for."""
+def describe(contents: Contents, options: ReadOptions) -> tuple[Contents, Description | None]:
+    """The contents with what was skipped and assumed, and a description unless no field is left."""
     dataset = contents.dataset
-    roles = {str(dim): role_of(dataset, dim) for dim in dataset.sizes}
-    roles |= dict.fromkeys(cell_axes(dataset), "cells")
-    fields, space = choose_fields(contents, roles, options)
-    if not fields:
-        return None
-    time_dim, sample_dims = leading_axes(dataset, fields, space, roles)
-    for name in list(fields):
-        if any(
-            roles[d] in ("time", "lead") and d not in (time_dim, *sample_dims) for d in fields[name]
-        ):
-            contents.skipped[name] = "it is on another time axis; read it alone, with --variables"
-            del fields[name]
+    if (mask := options.mask_variable) and (name := find(mask, map(str, dataset.coords))):
+        dataset = dataset.reset_coords(name)
+    # Space is selected first, since one row of a plane is a line.
+    across = [dim for dim, role in axis_roles(dataset, options).items() if role in HORIZONTAL]
+    dataset = _selected(dataset, across, options)
+    roles = axis_roles(dataset, options)
+    fields = choose_fields(dataset, roles, options)
+    contents = contents.skipping(fields.skipped)
+    if not fields.dims:
+        return contents, None
+    time_dim, sample_dims = leading_axes(dataset, fields, roles)
+    other_clocks = {d for d in roles if roles[d] in ("time", "lead")} - {time_dim, *sample_dims}
+    reason = "it is on another time axis; read it alone, with $variables"
+    apart = {n: Remark(reason, variables=n) for n, d in fields.dims.items() if other_clocks & {*d}}
+    fields = fields._replace(dims={n: dims for n, dims in fields.dims.items() if n not in apart})
     # Samples and times are selected once the files are joined.
-    inner = {dim for dims in fields.values() for dim in dims} - {time_dim, *sample_dims}
-    for typed, wanted in options.select.items():
-        if dim := find(typed, inner):
-            if dim not in dataset.coords and dim not in space:
-                dataset = dataset.assign_coords({dim: np.arange(dataset.sizes[dim])})
-            dataset = dataset.isel({dim: positions(dataset, dim, wanted)})
-    first, second = (_axis(dataset, dim, roles[dim], contents) for dim in space)
-    channels = [
-        c for name in fields for c in _channels(dataset, name, inner - set(space), contents)
-    ]
+    inner = {dim for dims in fields.dims.values() for dim in dims} - {time_dim, *sample_dims}
+    levels = inner - set(fields.space)
+    dataset = _selected(dataset, inner - set(across), options, numbered=levels)
+    contents = _with_rank_hint(replace(contents, dataset=dataset).skipping(apart), fields, roles)
     samples = {dim: dataset.sizes[dim] for dim in sample_dims}
     count, length = math.prod(samples.values()), dataset.sizes[time_dim] if time_dim else 1
-    if empty := [dim for dims in fields.values() for dim in dims if dataset.sizes[dim] == 0]:
-        raise DataError(f"Its axis {empty[0]} has length 0. Use a file that holds data.")
-    contents.dataset = dataset
-    return Part(
-        contents,
-        Description(
-            variables={name: _variable(dataset.variables[name]) for name in fields},
-            channels=tuple(channels),
-            grid=Grid((first, second)),
-            samples=samples,
-            time_dim=time_dim,
-            lengths=(length,) * count,
-            origins=(contents.origin,) * count,
-            coordinates=_coordinates(dataset, fields, space),
-            parameters=_parameters(dataset, [*options.parameters, *contents.parameters], samples),
-            own_splits=(contents.split,) * count if contents.split else None,
-        ),
+    _check_sizes(dataset, fields, count, length)
+    return contents, Description(
+        variables={name: _variable(dataset.variables[name]) for name in fields.dims},
+        channels=tuple(c for n in fields.dims for c in _channels(dataset, n, levels, contents)),
+        grid=Grid(tuple(_axis(dataset, dim, roles[dim], contents) for dim in fields.space)),
+        samples=samples,
+        time_dim=time_dim,
+        lengths=(length,) * count,
+        origins=(contents.origin,) * count,
+        coordinates=_coordinates(dataset, fields.dims, fields.space),
+        parameters=_parameters(dataset, [*options.parameters, *contents.parameters], samples),
+        own_splits=(contents.split,) * count if contents.split else None,
     )
+
+
+def _selected(
+    dataset: xr.Dataset, dims: Collection[str], options: ReadOptions, numbered: Collection[str] = ()
+) -> xr.Dataset:
+    """The axes `numbered` keep their positions as labels, if they have no others."""
+    for typed, wanted in options.select.items():
+        if dim := find(typed, dims):
+            if dim in numbered and dim not in dataset.coords:
+                dataset = dataset.assign_coords({dim: np.arange(dataset.sizes[dim])})
+            dataset = dataset.isel({dim: positions(dataset, dim, wanted)})
+    return dataset
+
+
+def _with_rank_hint(contents: Contents, fields: Fields, roles: Roles) -> Contents:
+    for dims in fields.dims.values() if len(fields.space) == 2 else ():
+        for dim in set(spatial_dims(dims, roles, 3)) - set(fields.space):
+            deep = contents.dataset.sizes[dim] >= _FEWEST_LEVELS_OF_A_VOLUME
+            if deep and roles[dim] in (*VERTICAL, *HORIZONTAL):
+                note = f"Each {dim} is a channel. To read volumes instead, pass $rank."
+                return contents.noted(Remark(note, rank=3))
+    return contents
+
+
+def _check_sizes(dataset: xr.Dataset, fields: Fields, count: int, length: int) -> None:
+    if empty := [dim for dims in fields.dims.values() for dim in dims if dataset.sizes[dim] == 0]:
+        raise DataError(f"Its axis {empty[0]} has length 0. Use a file that holds data.")
+    sides = {dim: dataset.sizes[dim] for dim in fields.space}
+    longest, points = max(sides, key=sides.__getitem__), math.prod(sides.values())
+    part = {"select": {longest: "FIRST:LAST"}}
+    if sides[longest] > (limit := limits.MAX_LINE if len(sides) == 1 else limits.MAX_SIDE):
+        raise DataError(
+            f"Its axis {longest} has {sides[longest]:,} points, and the limit is {limit:,}. "
+            "Read a part of it, with $select.",
+            **part,
+        )
+    if points > limits.MAX_FIELD_POINTS:
+        raise DataError(
+            f"A volume has {points:,} points, and the limit is {limits.MAX_FIELD_POINTS:,}. "
+            "Read a part of it, with $select.",
+            **part,
+        )
+    check_frame_count(count, count * length)
+
+
+def check_frame_count(trajectories: int, frames: int) -> None:
+    if trajectories > limits.MAX_TRAJECTORIES or frames > limits.MAX_FRAMES:
+        raise DataError(
+            f"There are {frames:,} frames in {trajectories:,} trajectories, and the limits are "
+            f"{limits.MAX_FRAMES:,} and {limits.MAX_TRAJECTORIES:,}. Save the data in parts, and "
+            "read fewer at once."
+        )
 
 
 def _axis(dataset: xr.Dataset, dim: str, role: Role | None, contents: Contents) -> Axis:
     size = dataset.sizes[dim]
-    if size > MAX_SIDE:
-        raise DataError(
-            f"Its axis {dim} has {size:,} points, and the limit is {MAX_SIDE:,}. "
-            f"Read a part of it, with --select {dim}=FIRST:LAST."
-        )
     numeric = dim in dataset.coords and dataset[dim].dtype.kind in "iuf"
     values = dataset[dim].values.astype(float) if numeric else None
     if values is not None and not (np.isfinite(values).all() and len(np.unique(values)) == size):
@@ -96,10 +146,8 @@ def _axis(dataset: xr.Dataset, dim: str, role: Role | None, contents: Contents) 
         periodic = bool(abs(step * size - 360) < step / 2)
     else:
         periodic = str(dataset.attrs.get("boundary")).lower() == "periodic"
-    direction = role if role in ("x", "y") else None
-    return Axis(
-        dim, size, direction, periodic, None if values is None else tuple(values.tolist()), degrees
-    )
+    known = None if values is None else tuple(values.tolist())
+    return Axis(dim, size, _DIRECTIONS.get(role), periodic, known, degrees)
 
 
 def _channels(
@@ -107,10 +155,12 @@ def _channels(
 ) -> list[Channel]:
     dims = [str(dim) for dim in dataset.variables[name].dims if dim in levels]
     shape = [dataset.sizes[dim] for dim in dims]
-    if math.prod(shape) > MAX_CHANNELS:
+    if math.prod(shape) > limits.MAX_CHANNELS:
         raise DataError(
             f"{name} has {math.prod(shape):,} channels along {listing(dims)}, and the limit is "
-            f"{MAX_CHANNELS:,}. Use --select, or --dims if that axis is samples or time."
+            f"{limits.MAX_CHANNELS:,}. Use $select, or $dims if that axis is samples or time.",
+            select=...,
+            dims=...,
         )
     labels = {dim: _labels(dataset, dim) for dim in dims}
     array, channels = dataset.variables[name], []
@@ -180,7 +230,8 @@ def _parameters(
         )
         if values is None or not usable or not np.isfinite(values.values).all():
             raise DataError(
-                f"{name} is not one number for each trajectory. Leave it out of --parameters."
+                f"{name} is not one number for each trajectory. Leave it out of $parameters.",
+                parameters=...,
             )
         parameters[typed] = tuple(values.set_dims(samples).values.astype(float).ravel().tolist())
     return parameters

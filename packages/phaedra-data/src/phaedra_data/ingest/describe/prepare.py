@@ -55,15 +55,10 @@ def prepare(contents: Contents, options: ReadOptions) -> Contents:
     known = [str(name) for name in (*contents.dataset.variables, *contents.dataset.sizes)]
     renames = {old: new for typed, new in options.rename.items() if (old := find(typed, known))}
     if taken := (set(known) - set(renames)) & set(renames.values()):
-        raise DataError(f"--rename gives the name {taken.pop()}, which is in use. Choose another.")
-    contents.dataset = contents.dataset.rename(renames)
-    asked = [name.partition("@")[0] for name in options.variables]
-    asked += [options.mask_variable] if asked and options.mask_variable else []
-    wanted = [
-        found for name in asked if (found := find(name, map(str, contents.dataset.data_vars)))
-    ]
-    name_axes(contents, options.dims, wanted)
-    return contents
+        raise DataError(
+            f"$rename gives the name {taken.pop()}, which is in use. Choose another.", rename=...
+        )
+    return name_axes(replace(contents, dataset=contents.dataset.rename(renames)), options)
 
 
 def _decoded(dataset: xr.Dataset) -> xr.Dataset:

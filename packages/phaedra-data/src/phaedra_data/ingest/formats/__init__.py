@@ -30,7 +30,7 @@ def reading(name: object) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{name}: {error}") from error
+        raise error.prefixed(str(name)) from error
     except (MemoryError, Warning):
         raise
     except PermissionError as error:

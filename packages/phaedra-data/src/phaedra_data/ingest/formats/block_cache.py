@@ -19,7 +19,7 @@ class BlockCache:
         return BlockCache, ()
 
     def field(
-        self, name: str, array: xr.Variable, index: dict[str, int], space: tuple[str, str]
+        self, name: str, array: xr.Variable, index: dict[str, int], space: tuple[str, ...]
     ) -> np.ndarray:
         """The field at `index`, whose axes are listed from the slowest to change to the fastest."""
         held, spans, block = self._blocks.get(name, (None, {}, np.empty(0)))
@@ -32,7 +32,8 @@ class BlockCache:
         field = block[
             tuple(index[d] - spans[d].start if d in index else slice(None) for d in array.dims)
         ]
-        return field if array.get_axis_num(space[0]) < array.get_axis_num(space[1]) else field.T
+        stored = [dim for dim in array.dims if dim in space]
+        return field.transpose([stored.index(dim) for dim in space])
 
 
 def _block_around(array: xr.Variable, index: dict[str, int]) -> dict[str, slice]:

@@ -37,5 +37,5 @@ def fno(contents: Contents) -> str | None:
     if "t" in arrays and arrays["t"].size == u.shape[3]:
         dataset["time"] = np.append(0.0, arrays["t"].values)
     contents.dataset, contents.periodic = dataset, {"x", "y"}
-    contents.notes.append("a is the first frame of u.")
+    contents.notes += ("a is the first frame of u.",)
     return "FNO"

@@ -1,4 +1,4 @@
-"""Keeps some of a source's samples and frames: `--select` on those axes, and `--stride`."""
+"""Keeps some of a source's samples and frames: `select` on those axes, and `stride`."""
 
 from dataclasses import dataclass, replace
 
@@ -32,7 +32,9 @@ def subset(joined: Joined, options: ReadOptions) -> Joined:
         kept[old.time_dim] = kept[old.time_dim][:: options.stride]
     elif options.stride > 1:
         raise DataError(
-            "--stride keeps every n-th frame, but there is no time axis. Name it in --dims."
+            "$stride keeps every n-th frame, but there is no time axis. Name it in $dims.",
+            stride=...,
+            dims=...,
         )
     if all(len(kept[dim]) == size for dim, size in sizes.items()):
         return joined
@@ -42,7 +44,7 @@ def subset(joined: Joined, options: ReadOptions) -> Joined:
     lengths = tuple(np.searchsorted(frames, [old.lengths[i] for i in chosen]).tolist())
     if 0 in lengths:
         origin = old.origins[chosen[lengths.index(0)]]
-        raise DataError(f"--select leaves no frame of {origin}. Leave that file out.")
+        raise DataError(f"$select leaves no frame of {origin}. Leave that file out.", select=...)
     coordinates = old.coordinates.isel(kept, missing_dims="ignore")
     if old.time_dim and old.time_coordinate is None:
         coordinates = coordinates.assign_coords({old.time_dim: frames})

@@ -1,4 +1,4 @@
-"""Turns what follows `--select AXIS=` into positions along that axis."""
+"""Turns what `select` gives for an axis into positions along that axis."""
 
 import re
 from typing import Any
@@ -26,7 +26,9 @@ def positions(dataset: xr.Dataset, dim: str, wanted: Any, size: int | None = Non
             found = np.array([])
         if not len(found):
             shown = np.datetime_as_string(values, "auto") if values.dtype.kind == "M" else values
-            raise DataError(f"--select finds no {dim}={item}. Its values are {listing(shown)}.")
+            raise DataError(
+                f"$select finds no {dim}={item}. Its values are {listing(shown)}.", select=...
+            )
         chosen |= dict.fromkeys(found.tolist())
     order = sorted(chosen)
     return slice(order[0], order[-1] + 1) if order[-1] - order[0] + 1 == len(order) else order
