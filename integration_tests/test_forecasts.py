@@ -21,7 +21,7 @@ def test_a_forecast_beats_persistence_and_its_score_is_right(phaedra, trained):
     phaedra("forecast DATA --model moved --steps 3 --out f.nc", DATA=trained / "test.nc")
     phaedra("evaluate DATA --model moved --json s.json", DATA=trained / "test.nc")
     truth, predicted = xr.load_dataset(trained / "test.nc"), xr.load_dataset("f.nc")
-    assert predicted.time.equals(truth.time[1:]) and predicted.u.attrs == truth.u.attrs
+    assert np.array_equal(predicted.time, truth.time[1:]) and predicted.u.attrs == truth.u.attrs
     scores = json.loads(Path("s.json").read_text())["relative_l1"]
     for method, estimate in {
         "forecast": predicted,

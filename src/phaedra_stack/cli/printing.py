@@ -96,11 +96,7 @@ def training_summary(summary: "Summary", out: Path) -> None:
 
 
 def skipped_fields(opened: Source) -> None:
-    if names := [
-        name
-        for name, why in opened.skipped.items()
-        if "fewer than two" not in why and "not among" not in why
-    ]:
+    if names := opened.left_out:
         say(f"Skipped {listing(names)}. To see why, run phaedra inspect.")
 
 

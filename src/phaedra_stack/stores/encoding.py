@@ -15,7 +15,7 @@ from phaedra_data.ingest.layouts.authors_tokens import AuthorsTokens, holds_auth
 from phaedra_data.metrics import Averages
 from phaedra_data.sampling.splits import Span, SplitLike, Splits
 from phaedra_data.sampling.symmetries import Symmetry, symmetries
-from phaedra_data.statistics.published import declared_statistics
+from phaedra_data.statistics.published import completed_statistics, declared_statistics
 from phaedra_data.store import writing
 from phaedra_data.store.manifest import Manifest, Row, Shard, StreamShape
 from phaedra_stack import outputs
@@ -129,10 +129,11 @@ def _planned(
         _check_import(tokenizer, given, augment)
         imported = AuthorsTokens(source)
         description = imported.describe_fields(tokenizer.config.patch_size)
+    splits = split_source(description, split)
     if given := given or declared_statistics(description):
+        given = completed_statistics(source, given, splits["train"])
         description = description.with_statistics(given)
     moves = symmetries(description) if augment else [Symmetry.identity(len(description.channels))]
-    splits = split_source(description, split)
     manifest = replace(_manifest(description, tokenizer, name, splits, moves), effort=effort)
     return _Job(source, imported, tokenizer, description, given, splits["train"], moves, manifest)
 
