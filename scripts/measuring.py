@@ -13,6 +13,7 @@ class Cost(NamedTuple):
     seconds: float
     gigabytes: float
     output: str
+    cpu_seconds: float
 
 
 def run_python(*arguments: object) -> Cost:
@@ -26,7 +27,8 @@ def run_python(*arguments: object) -> Cost:
     if status:
         raise SystemExit(f"Failed: python {' '.join(map(str, arguments))}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9, output)
+    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return Cost(seconds, usage.ru_maxrss * unit / 1e9, output, cpu_seconds)
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:

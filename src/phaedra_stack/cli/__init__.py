@@ -1,5 +1,7 @@
 """The `phaedra` command."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -15,6 +17,8 @@ REFUSED, INTERRUPTED = 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     # Read by transformers when it loads. Its notices say nothing of the user's work.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if argv is None:
+        spare_the_collector()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -38,6 +42,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"error: {_with_flags(error)}", file=sys.stderr)
             return REFUSED
     return 0
+
+
+def spare_the_collector() -> None:
+    """Importing torch makes objects that never die, and sweeping them is a fifth of a short run.
+
+    Only for a process that is ours: full sweeps become rare, and there is none at its exit.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
