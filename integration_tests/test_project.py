@@ -1,4 +1,3 @@
-import ast
 import re
 import shlex
 import shutil
@@ -33,20 +32,6 @@ def test_the_root_requires_what_the_members_do():
         project(ROOT)["optional-dependencies"]
         == project(ROOT / "packages/phaedra-data")["optional-dependencies"]
     )
-
-
-@pytest.mark.parametrize("member", MEMBERS, ids=lambda path: path.name)
-def test_the_libraries_do_not_import_one_another(member):
-    nodes = [
-        node for file in member.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))
-    ]
-    modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    modules += [
-        alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
-    ]
-    assert {name.split(".")[0] for name in modules if name.startswith("phaedra")} == {
-        member.name.replace("-", "_")
-    }
 
 
 def test_help_loads_no_heavy_library():
