@@ -7,12 +7,13 @@ SYNC := $(UV) sync --inexact --compile-bytecode $(addprefix --find-links ,$(PIP_
 .PHONY: setup demo test lint
 
 setup: $(UV)
-	$(SYNC) --extra grib --extra geotiff
+	$(SYNC) --extra grib --extra geotiff $(MORE_EXTRAS)
 
 demo: setup
 	.venv/bin/phaedra demo --out demo --overwrite
 
 # The tests' models are too small to use a second thread, so each core gets a process.
+test: MORE_EXTRAS = --extra vtk
 test: setup
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
 import phaedra_stack as ps
 from phaedra_ar.errors import SurrogateError
-from phaedra_data import DataError, TokenStore, open_source
+from phaedra_data import DataError, DataWarning, TokenStore, open_source
 from phaedra_tokenizer import PhaedraTokenizer, TokenizerError
 
 
@@ -65,3 +66,23 @@ def test_scores_replace_neither_an_input_nor_each_other(refused, drifting):
     drifting(1).to_netcdf("runs/a.nc")
     assert "input" in refused("evaluate runs --json runs/a.nc --overwrite")
     assert "same" in refused("evaluate runs --json same --report ./same")
+
+
+def test_every_function_names_the_files_that_it_skips(phaedra, drifting):
+    Path("runs").mkdir()
+    drifting(1).to_netcdf("runs/a.nc")
+    Path("runs/b.dump").write_bytes(b"unknown")
+    with pytest.warns(DataWarning, match="Skipped .*b.dump"):
+        ps.evaluate("runs")
+
+
+@pytest.mark.parametrize(("dims", "caption"), [("x", "time upwards"), ("zyx", "three slices")])
+def test_lines_and_volumes_are_scored_and_pictured(phaedra, dims, caption):
+    axes = [xr.DataArray(np.arange(16) / 16, dims=dim) for dim in ("time", *dims)]
+    wave = sum(np.sin(2 * np.pi * (axis - axes[0][:3])) for axis in axes[1:]).rename("u")
+    wave.transpose("time", *dims).to_netcdf("in.nc")
+    (wave + 0.1 * wave.std()).to_netcdf("raised.nc")
+    flags = f"--rank {len(dims)} --periodic --report r.html"
+    printed = phaedra(f"evaluate in.nc --reconstruction raised.nc {flags}").out
+    assert printed.splitlines()[1].split()[:4] == ["u", "10.000", "10.000", "10.000"]
+    assert caption in Path("r.html").read_text()

@@ -19,6 +19,8 @@ from phaedra_stack.api.inputs import (
     as_list,
     ensemble_seed,
     forecaster_of,
+    input_of,
+    opened,
     source_of,
     sources_of,
 )
@@ -78,9 +80,9 @@ def evaluate(
         _refuse_any(of_fields, "with $model", model=...)
     named = [data, tokenizer, reconstruction, statistics, model, climatology]
 
-    def protect(opened: Sequence[object]) -> None:
+    def protect(read: Sequence[object]) -> None:
         for path in filter(None, (json, report)):
-            outputs.check_file(Path(path), overwrite, opened)
+            outputs.check_file(Path(path), overwrite, read)
 
     inputs = [one for several in named for one in as_list(several)]
     with outputs.new_files([json, report], overwrite, inputs) as (json_draft, report_draft):
@@ -110,10 +112,12 @@ def _of_model(
     **of_forecasts: Any,
 ) -> _Result:
     seed, forecaster = ensemble_seed(members, seed), forecaster_of(model)
-    source = source_of(data, reading, forecaster.parameters)
+    source = input_of(forecaster, data, reading)
     if (normals := of_forecasts["climatology"]) is not None:
         same_reading = {} if isinstance(normals, Source) else {**reading, "select": {}}
-        of_forecasts["climatology"] = source_of(normals, same_reading)
+        of_forecasts["climatology"] = source_of(
+            normals, same_reading, rank=source.description.grid.rank
+        )
     protect([source, of_forecasts["climatology"]])
     from phaedra_stack.evaluation.forecasts import evaluate_forecasts
 
@@ -142,7 +146,7 @@ def _of_fields(
     from phaedra_stack.evaluation import reconstructions
     from phaedra_stack.runtime import default_tokenizer, load_tokenizer
 
-    default = [] if given else [default_tokenizer(len(sources[0].description.grid.size))]
+    default = [] if given else [default_tokenizer(sources[0].description.grid.rank)]
     named = _by_name(as_list(tokenizer) or default, "tokenizer")
     tokenizers = {name: load_tokenizer(one) for name, one in named.items()}
     others = {name: _reconstruction(one, sources[0], reading) for name, one in given.items()}
@@ -179,9 +183,10 @@ def _reconstruction(data: Data, source: Source, reading: Mapping[str, Any]) -> S
 
     if isinstance(data, Source):
         return data
+    known = source.description
     with suppress(DataError):
-        plain = source_of(data, {"variables": source.description.channel_names})
-        source.description.align(plain.description, "The reconstruction")
+        plain = opened(data, {"variables": known.channel_names, "rank": known.grid.rank})
+        known.align(plain.description, "The reconstruction")
         if covers_same_frames(source, plain):
             return plain
     return source_of(data, {**reading, "mask": None, "parameters": ()})

@@ -9,7 +9,7 @@ import xarray as xr
 from phaedra_data import Source
 from phaedra_data.sampling.splits import SplitLike
 from phaedra_stack import outputs
-from phaedra_stack.api.inputs import Data, StoreLike, TokenizerLike, source_of, store_of
+from phaedra_stack.api.inputs import Data, StoreLike, TokenizerLike, opened, source_of, store_of
 
 if TYPE_CHECKING:
     from phaedra_stack.api.encoded_store import EncodedStore
@@ -50,7 +50,7 @@ def inspect(data: Data, **reading: Any) -> Source:
     Args:
         reading: The fields of `phaedra_data.ReadOptions`, here and in the other functions.
     """
-    return source_of(data, reading)
+    return opened(data, reading)
 
 
 def encode(
@@ -97,10 +97,10 @@ def decode(
     Args:
         tokenizer: Where the store's tokenizer is, if it has moved.
     """
-    opened = store_of(store)
+    tokens = store_of(store)
     from phaedra_stack.stores import decoding
 
     if out is None:
-        return decoding.decode_lazily(opened, tokenizer)
-    decoding.decode_store(opened, out, tokenizer, overwrite)
+        return decoding.decode_lazily(tokens, tokenizer)
+    decoding.decode_store(tokens, out, tokenizer, overwrite)
     return Path(out)

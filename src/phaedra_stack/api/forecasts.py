@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from phaedra_stack import outputs
-from phaedra_stack.api.inputs import Data, ModelLike, ensemble_seed, forecaster_of, source_of
+from phaedra_stack.api.inputs import Data, ModelLike, ensemble_seed, forecaster_of, input_of
 
 
 def forecast(
@@ -32,7 +32,7 @@ def forecast(
     if out is not None:
         outputs.check_file(Path(out), overwrite, [data, model])
     forecaster = forecaster_of(model)
-    source = source_of(data, reading, forecaster.parameters)
+    source = input_of(forecaster, data, reading)
     if out is None:
         return forecaster.forecast(source, steps, **options)
     outputs.check_file(Path(out), overwrite, [source])

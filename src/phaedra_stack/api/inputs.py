@@ -1,6 +1,7 @@
 """From what a caller passes to the sources, stores and models that the stack works on."""
 
 import difflib
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import xarray as xr
 
 import phaedra_data
-from phaedra_data import ReadOptions, Source
+from phaedra_data import DataWarning, ReadOptions, Source
+from phaedra_data.core.names import listing
 from phaedra_stack.errors import UsageError
 from phaedra_stack.words import as_names
 
@@ -24,6 +26,7 @@ ModelLike: TypeAlias = "str | Path | Forecaster"
 TokenizerLike: TypeAlias = "str | Path | PhaedraTokenizer"
 Names: TypeAlias = str | Sequence[str]
 READING = tuple(option.name for option in fields(ReadOptions))
+_NAMED_SKIPS = 20
 
 
 def as_list(value: Any) -> list[Any]:
@@ -38,12 +41,11 @@ def check_keywords(given: Iterable[str], known: Collection[str] = READING) -> No
         raise TypeError(f"There is no keyword {name!r}. {remedy}")
 
 
-def source_of(data: Data, reading: Mapping[str, Any], needed: Sequence[str] = ()) -> Source:
-    """`needed` are parameters to read besides those that the caller names."""
+def opened(data: Data, reading: Mapping[str, Any], **defaults: Any) -> Source:
+    """The `defaults` are reading options for data that is not a `Source` yet."""
     check_keywords(reading)
     if not isinstance(data, Source):
-        parameters = dict.fromkeys([*as_names(reading.get("parameters", ())), *needed])
-        return phaedra_data.open_source(data, **{**reading, "parameters": list(parameters)})
+        return phaedra_data.open_source(data, **{**defaults, **reading})
     if name := next(iter(reading), None):
         raise UsageError(
             f"A Source is read already, so ${name} cannot change it. Pass that to open_source.",
@@ -52,12 +54,37 @@ def source_of(data: Data, reading: Mapping[str, Any], needed: Sequence[str] = ()
     return data
 
 
+def source_of(data: Data, reading: Mapping[str, Any], **defaults: Any) -> Source:
+    source = opened(data, reading, **defaults)
+    if source is not data:
+        _warn_of_skipped([source])
+    return source
+
+
 def sources_of(data: Data | Sequence[Data], reading: Mapping[str, Any]) -> list[Source]:
     """Unrelated files come back apart, and so does each dataset in memory."""
     check_keywords(reading)
-    if all(isinstance(one, str | Path) for one in as_list(data)):
-        return phaedra_data.open_sources(as_list(data), **reading)
-    return [source_of(one, reading) for one in as_list(data)]
+    if not all(isinstance(one, str | Path) for one in as_list(data)):
+        return [source_of(one, reading) for one in as_list(data)]
+    sources = phaedra_data.open_sources(as_list(data), **reading)
+    _warn_of_skipped(sources)
+    return sources
+
+
+def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -> Source:
+    """Reads the model's parameters too, and at the model's rank unless another is asked for."""
+    if isinstance(data, Source):
+        return source_of(data, reading)
+    parameters = dict.fromkeys([*as_names(reading.get("parameters", ())), *forecaster.parameters])
+    options = {**reading, "parameters": list(parameters)}
+    return source_of(data, options, rank=forecaster.description.grid.rank)
+
+
+def _warn_of_skipped(sources: Sequence[Source]) -> None:
+    if names := dict.fromkeys(name for source in sources for name in source.left_out):
+        total = f" ({len(names):,} in all)" if len(names) > _NAMED_SKIPS else ""
+        message = f"Skipped {listing(names, _NAMED_SKIPS)}{total}. To see why, run inspect."
+        warnings.warn(DataWarning(message), stacklevel=4)
 
 
 def store_of(store: StoreLike) -> "TokenStore":

@@ -5,11 +5,11 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from phaedra_data.core.errors import Advice
 from phaedra_stack.cli.parser import parse_arguments
+from phaedra_stack.cli.spelling import with_flags
 
 REFUSED, INTERRUPTED = 2, 130
 
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # By module, since importing each package's error would load torch for every command.
             if not type(error).__module__.startswith("phaedra_"):
                 raise
-            print(f"error: {_with_flags(error)}", file=sys.stderr)
+            print(f"error: {with_flags(error)}", file=sys.stderr)
             return REFUSED
     return 0
 
@@ -57,17 +57,4 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     from phaedra_data.core.progress import is_first_process
 
     if is_first_process():
-        print(f"warning: {_with_flags(message)}", file=sys.stderr)
-
-
-def _with_flags(message: object) -> str:
-    return message.spelled(_as_flag) if isinstance(message, Advice) else str(message)
-
-
-def _as_flag(name: str, value: Any) -> str:
-    flag = f"--{name.strip('_').replace('_', '-')}"
-    if value is True or value is ...:
-        return flag
-    if isinstance(value, Mapping):
-        return " ".join(f"{flag} {key}={inner}" for key, inner in value.items())
-    return f"{flag} {','.join(map(str, value)) if isinstance(value, list | tuple) else value}"
+        print(f"warning: {with_flags(message)}", file=sys.stderr)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from phaedra_stack import api
-from phaedra_stack.api.inputs import READING
 from phaedra_stack.api.settings_file import with_settings_file
 from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT
 from phaedra_stack.cli import printing
@@ -33,12 +32,9 @@ def _inspect(**flags: Any) -> None:
     printing.source(api.inspect(**flags))
 
 
-def _encode(data: list[str], out: Path, **flags: Any) -> None:
-    source = api.inspect(data, **{key: flags.pop(key) for key in READING if key in flags})
-    store = api.encode(source, out, **flags)
-    printing.skipped_fields(source)
-    printing.reconstruction_scores(store.errors)
-    printing.say(f"Wrote {out}")
+def _encode(**flags: Any) -> None:
+    printing.reconstruction_scores(api.encode(**flags).errors)
+    printing.say(f"Wrote {flags['out']}")
 
 
 def _evaluate(**flags: Any) -> None:

@@ -61,6 +61,8 @@ def _reading(parser: argparse.ArgumentParser, data: str = "data", count: str = "
     group = parser.add_argument_group("reading")
     _words_flag(group, "--variables", "read only these variables or channels")
     _words_flag(group, "--dims", "name the axes in order, such as sample,time,x,y")
+    text = "the axes of space: 1 for lines, 3 for volumes (default: 2, or the model's)"
+    group.add_argument("--rank", type=int, choices=(1, 2, 3), help=text)
     group.add_argument(
         "--select",
         type=lambda word: [word],

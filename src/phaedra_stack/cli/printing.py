@@ -12,6 +12,7 @@ from phaedra_data import Description, Source, split_source
 from phaedra_data.core.names import listing
 from phaedra_data.core.progress import is_first_process
 from phaedra_data.core.times import is_calendar
+from phaedra_stack.cli.spelling import with_flags
 
 if TYPE_CHECKING:
     from phaedra_stack.training.loop import Summary
@@ -95,11 +96,6 @@ def training_summary(summary: "Summary", out: Path) -> None:
     )
 
 
-def skipped_fields(opened: Source) -> None:
-    if names := opened.left_out:
-        say(f"Skipped {listing(names)}. To see why, run phaedra inspect.")
-
-
 def source(opened: Source) -> None:
     description = opened.description
     wrapping = [axis.name for axis in description.grid.axes if axis.periodic]
@@ -116,7 +112,7 @@ def source(opened: Source) -> None:
     rows = [
         ["Files", listing(dict.fromkeys(description.origins), 4), "--join"],
         ["Layout", opened.layout or "general", ""],
-        ["Grid", str(description.grid), "--dims, --select"],
+        ["Grid", str(description.grid), "--dims, --select, --rank"],
         ["Periodic", listing(wrapping) or "no", "--periodic"],
         [
             "Trajectories",
@@ -126,7 +122,7 @@ def source(opened: Source) -> None:
         ["Time", _time(description), "--dims, --stride"],
         [
             "Frames",
-            splits + (" (the dataset's own split)" if description.own_splits else ""),
+            splits + (" (the dataset's own split)" if description.has_own_split else ""),
             "encode --split",
         ],
         ["Mask", listing([mask.name for mask in description.masks], 3) or "none", "--mask"],
@@ -137,9 +133,11 @@ def source(opened: Source) -> None:
     say(f"\nChannels: {len(description.channels)} (change with --variables, --select, --rename)")
     _table([_variable(description, name) for name in description.variables], numbers=False)
     if opened.skipped:
-        say("\nSkipped:\n" + "\n".join(f"  {name}: {why}" for name, why in opened.skipped.items()))
+        say("\nSkipped:")
+    for name, why in opened.skipped.items():
+        say(f"  {name}: {with_flags(why)}")
     for note in opened.notes:
-        say(f"\n{note}")
+        say(f"\n{with_flags(note)}")
 
 
 def _time(description: Description) -> str:

@@ -27,6 +27,7 @@ class Climatology:
     """Means over the frames of `source`, under the names and on the grid of `wanted`."""
 
     def __init__(self, source: Source, wanted: Description) -> None:
+        source = source.in_units_of(wanted)
         known = source.description
         names, self._orientation = wanted.align(known, "The climatology")
         self._source, self._names = source, dict(zip(wanted.channel_names, names, strict=True))

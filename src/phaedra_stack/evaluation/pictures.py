@@ -18,7 +18,7 @@ def flattened(field: np.ndarray, grid: Grid) -> np.ndarray:
     """What is shown of a field or of its tokens: a line, or a plane with its top row first."""
     step = -(-max(field.shape) // SHOWN_SIDE)
     field = field[(slice(None, None, step),) * field.ndim]
-    if len(grid.size) == 1:
+    if grid.rank == 1:
         return field.flatten()
     if field.ndim == 3:
         return _middle_slices(field)

@@ -176,7 +176,7 @@ def _score(
     description, with_holes = source.description, set()
     # A first frame is often too plain to show anything.
     grid, length = description.grid, description.lengths[0]
-    pictured = range(min(length, PICTURED_LINES)) if len(grid.size) == 1 else [length // 2]
+    pictured = range(min(length, PICTURED_LINES)) if grid.rank == 1 else [length // 2]
     frames = progress("Scoring", sum(description.lengths), source.frames(), unit="frame")
     for trajectory, frame in frames:
         place = trajectory, frame

@@ -78,7 +78,7 @@ class ForecastScores:
         self._each[channel].append([vrmse, mse**0.5, bias])
         grid = comparison.grid
         self.grid_size, self.on_sphere = grid.size, grid.cell_areas() is not None
-        shown = len(grid.size) == 1 or step in (*PICTURED_STEPS, self.steps[-1])
+        shown = grid.rank == 1 or step in (*PICTURED_STEPS, self.steps[-1])
         if shown and self.trajectories == 1 and channel in self.channels[:PICTURED_CHANNELS]:
             pair = flattened(comparison.truth, grid), flattened(comparison.estimates[MODEL], grid)
             self.pictures.setdefault(channel, {})[step] = pair

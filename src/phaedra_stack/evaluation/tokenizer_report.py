@@ -55,18 +55,18 @@ def tokenizer_report(results: Mapping[str, ReconstructionScores], title: str) ->
 
 def _picture(fields: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
     shown = [flattened(field, grid) for field in fields]
-    return space_time(shown) if len(grid.size) == 1 else shown[0]
+    return space_time(shown) if grid.rank == 1 else shown[0]
 
 
 def _panels(rows: int, example: Example) -> tuple[Figure, np.ndarray]:
     height, width = _picture(example.truth, example.grid).shape
-    aspect = 0.8 if len(example.grid.size) == 1 else np.clip(height / width, 0.45, 1.3)
+    aspect = 0.8 if example.grid.rank == 1 else np.clip(height / width, 0.45, 1.3)
     figure = Figure(figsize=(9.6, (2.6 * aspect + 0.35) * rows), layout="constrained")
     return figure, figure.subplots(rows, 3, squeeze=False)
 
 
 def _panel(axes: Any, title: str, picture: np.ndarray, grid: Grid, **colours: Any) -> None:
-    if image := draw(axes, picture, len(grid.size) == 1, **colours):
+    if image := draw(axes, picture, grid.rank == 1, **colours):
         axes.figure.colorbar(image, shrink=0.85)
     axes.set_title(title, fontsize=11)
 
