@@ -24,7 +24,7 @@ from measuring import median_seconds, print_header, print_row, run_python
 from peers import PEERS, without_holes
 from phaedra_data import Source, measure_statistics, open_source
 from phaedra_data.metrics import Averages, pointwise_errors
-from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES, simulate
+from phaedra_data.simulate import FAMILIES, PAPER_FAMILIES, TRAINING_FAMILIES, simulate
 from phaedra_data.statistics.published import declared_statistics
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
 from textures import textures
@@ -182,7 +182,7 @@ def main() -> None:
     for files in options.data if "files" in options.parts else ():
         accuracy_table("nMAE", {file.stem: open_source(file) for file in files}, tokenizer)
     if "simulations" in options.parts:
-        others = [family for family in FAMILIES if family not in TRAINING_FAMILIES]
+        others = [family for family in PAPER_FAMILIES if family not in TRAINING_FAMILIES]
         with tempfile.TemporaryDirectory() as folder:
             if not options.data:
                 accuracy_table(

@@ -23,7 +23,9 @@ def find(wanted: str, names: Iterable[str]) -> str | None:
 def require(wanted: str, names: Iterable[str], kind: str) -> str:
     names = list(names)
     if (found := find(wanted, names)) is None:
-        raise DataError(f"There is no {kind} {wanted!r}. Use one of: {listing(names) or '(none)'}.")
+        raise DataError(
+            f"There is no {kind} {wanted!r}. Use one of: {listing(names, 40) or '(none)'}."
+        )
     return found
 
 

@@ -1,6 +1,11 @@
-"""PDEgym-style data: the paper's training families and its out-of-distribution ones."""
+"""Simulated data: the paper's PDEgym-style families, a corpus to pretrain on, lines and volumes."""
 
-from phaedra_data.simulate.families import FAMILIES, TRAINING_FAMILIES
+from phaedra_data.simulate.families import (
+    CORPUS_FAMILIES,
+    FAMILIES,
+    PAPER_FAMILIES,
+    TRAINING_FAMILIES,
+)
 from phaedra_data.simulate.run import simulate
 
-__all__ = ["FAMILIES", "TRAINING_FAMILIES", "simulate"]
+__all__ = ["CORPUS_FAMILIES", "FAMILIES", "PAPER_FAMILIES", "TRAINING_FAMILIES", "simulate"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from einops import reduce
@@ -10,8 +11,13 @@ from numpy.random import Generator
 
 from phaedra_data.simulate import elliptic, starts, wave
 from phaedra_data.simulate.allen_cahn import solve_allen_cahn
+from phaedra_data.simulate.burgers import random_burgers
+from phaedra_data.simulate.corpus import flows, patterns, transport, waves
+from phaedra_data.simulate.corpus.problem import Problem, solve_random
 from phaedra_data.simulate.euler import solve_euler, to_conserved, to_primitive
+from phaedra_data.simulate.kuramoto_sivashinsky import chaotic_run
 from phaedra_data.simulate.navier_stokes import solve_navier_stokes
+from phaedra_data.simulate.shallow_water import adjusting_bumps
 
 Start = Callable[[Generator, int], np.ndarray]
 Fields = dict[str, np.ndarray]
@@ -22,12 +28,17 @@ FINE_ENOUGH = 256
 
 @dataclass(frozen=True)
 class Family:
-    """`solve(rng, size, times)` gives each variable as [T, N, N], or as [N, N] if it is steady."""
+    """`solve(rng, size, times)` gives each variable as [T, *grid], or as [*grid] if it is steady.
+
+    `periodic` is for all axes or for each, and `resolution` is the default.
+    """
 
     solve: Callable[[Generator, int, np.ndarray], Fields]
     final_time: float | None = 1.0
-    periodic: bool = True
+    periodic: bool | tuple[bool, ...] = True
     non_negative: tuple[str, ...] = ()
+    rank: int = 2
+    resolution: int = 128
 
 
 def _euler(
@@ -71,7 +82,11 @@ def _compressible(start: Start, final_time: float = 1.0) -> Family:
     return Family(partial(_euler, start), final_time, non_negative=("rho", "p"))
 
 
-FAMILIES = {
+def _random(draw: Callable[[Generator, int], Problem], **options: Any) -> Family:
+    return Family(partial(solve_random, draw), final_time=20.0, resolution=64, **options)
+
+
+_OF_THE_PAPER = {
     "ce-rp": _compressible(starts.riemann),
     "ce-crp": _compressible(starts.curved_riemann),
     "ce-kh": _compressible(starts.kelvin_helmholtz, final_time=2.0),
@@ -85,7 +100,39 @@ FAMILIES = {
     "allen-cahn": Family(_allen_cahn, final_time=2e-4, periodic=False),
     "wave": Family(_wave, periodic=False, non_negative=("c",)),
 }
-TRAINING_FAMILIES = tuple(FAMILIES)[:6]
+_CHANNEL = (True, False)
+_RANDOM = {
+    "advection": _random(transport.advection),
+    "frozen-flow": _random(transport.frozen_flow),
+    "anisotropic-diffusion": _random(transport.anisotropic_diffusion),
+    "heated-plate": _random(transport.heated_plate, periodic=False),
+    "burgers": _random(transport.burgers),
+    "random-terms": _random(transport.random_terms),
+    "dispersion": _random(waves.dispersion),
+    "zakharov-kuznetsov": _random(waves.zakharov_kuznetsov),
+    "acoustics": _random(waves.acoustics),
+    "sine-gordon": _random(waves.sine_gordon, periodic=_CHANNEL),
+    "schroedinger": _random(waves.schroedinger),
+    "fisher-kpp": _random(patterns.fisher_kpp, periodic=False),
+    "fitzhugh-nagumo": _random(patterns.fitzhugh_nagumo),
+    "swift-hohenberg": _random(patterns.swift_hohenberg),
+    "cahn-hilliard": _random(patterns.cahn_hilliard),
+    "ginzburg-landau": _random(patterns.ginzburg_landau),
+    "forced-flow": _random(flows.forced_flow),
+    "boussinesq": _random(flows.boussinesq, periodic=_CHANNEL),
+    "obstacles": _random(flows.obstacles),
+}
+FAMILIES = {
+    **_OF_THE_PAPER,
+    **_RANDOM,
+    "shallow-water": Family(adjusting_bumps, 0.8, _CHANNEL, non_negative=("h",), resolution=64),
+    "kuramoto-sivashinsky": Family(chaotic_run, final_time=10.0, resolution=64),
+    "burgers-1d": Family(partial(random_burgers, 1), final_time=0.4, rank=1, resolution=256),
+    "random-terms-1d": _random(partial(transport.random_terms, rank=1), rank=1),
+    "burgers-3d": Family(partial(random_burgers, 3), final_time=0.2, rank=3, resolution=32),
+}
+PAPER_FAMILIES, CORPUS_FAMILIES = tuple(_OF_THE_PAPER), tuple(_RANDOM)
+TRAINING_FAMILIES = PAPER_FAMILIES[:6]
 
 
 def with_conserved_variables(family: Family) -> Family:

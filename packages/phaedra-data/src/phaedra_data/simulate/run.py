@@ -26,16 +26,20 @@ def simulate(
     out: str | Path,
     trajectories: int = 1,
     seed: int = 0,
-    resolution: int = 128,
+    resolution: int | None = None,
     frames: int = 21,
     conserved: bool = False,
 ) -> None:
     """Writes `trajectories` runs to the NetCDF file `out`. Run `i` depends only on `seed` and `i`.
 
-    More `frames` make a longer run at the same time step. `conserved` gives a compressible flow
+    `resolution` is the points a side, by default the family's own. More `frames` make a longer run at the same time step. `conserved` gives a compressible flow
     as density, momentum and energy.
     """
     name = require(family.replace("_", "-"), FAMILIES, "family")
+    resolution, rank = (
+        FAMILIES[name].resolution if resolution is None else resolution,
+        FAMILIES[name].rank,
+    )
     _check(name, trajectories, seed, resolution, frames, conserved)
     chosen = with_conserved_variables(FAMILIES[name]) if conserved else FAMILIES[name]
     times = np.arange(frames if chosen.final_time else 1) * (chosen.final_time or 0) / 20
@@ -44,33 +48,40 @@ def simulate(
         for i in range(trajectories)
     )
     # Starting workers takes seconds, which a small job would not win back.
-    workers = min(cpu_count(), trajectories) if trajectories * resolution**3 > 2**22 else 1
+    workers = (
+        min(cpu_count(), trajectories) if trajectories * resolution ** (rank + 1) > 2**22 else 1
+    )
     results = Parallel(workers, return_as="generator")(jobs)
     runs = iter(progress(f"Simulating {name}", trajectories, results, unit="trajectory"))
     first = next(runs)
     centres = cell_centres(resolution)
-    x, y = (Axis(dim, resolution, dim, chosen.periodic, tuple(centres)) for dim in "xy")
-    attrs = {"title": name, "boundary": "periodic" if chosen.periodic else "wall", "seed": seed}
+    dims, wraps = "xyz"[:rank], np.broadcast_to(chosen.periodic, rank).tolist()
+    axes = (Axis(d, resolution, d, w, tuple(centres)) for d, w in zip(dims, wraps, strict=True))
+    sides = " ".join(
+        f"{d}: {'periodic' if w else 'wall'}" for d, w in zip(dims, wraps, strict=True)
+    )
+    boundary = "periodic" if all(wraps) else sides if any(wraps) else "wall"
+    attrs = {"title": name, "boundary": boundary, "seed": seed}
     clock = {"time": times} if chosen.final_time else {}
     description = Description(
         variables={
-            n: Variable(("sample", *["time"][: v.ndim - 2], "x", "y")) for n, v in first.items()
+            n: Variable(("sample", *["time"][: v.ndim - rank], *dims)) for n, v in first.items()
         },
         channels=tuple(Channel(n, n, non_negative=n in chosen.non_negative) for n in first),
-        grid=Grid((x, y)),
+        grid=Grid(tuple(axes)),
         samples={"sample": trajectories},
         time_dim=next(iter(clock), None),
         lengths=(len(times),) * trajectories,
         origins=(name,) * trajectories,
-        coordinates=xr.Dataset(coords=clock | {"x": centres, "y": centres}, attrs=attrs),
+        coordinates=xr.Dataset(coords=clock | dict.fromkeys(dims, centres), attrs=attrs),
     )
-    write_netcdf(Path(out), description, _fields(chain([first], runs)))
+    write_netcdf(Path(out), description, _fields(chain([first], runs), rank))
 
 
-def _fields(runs: Iterator[Fields]) -> Iterator[Field]:
+def _fields(runs: Iterator[Fields], rank: int) -> Iterator[Field]:
     for trajectory, run in enumerate(runs):
         for name, values in run.items():
-            for frame, field in enumerate(values.reshape(-1, *values.shape[-2:])):
+            for frame, field in enumerate(values.reshape(-1, *values.shape[-rank:])):
                 yield trajectory, frame, name, field
 
 
@@ -78,12 +89,22 @@ def _check(
     name: str, trajectories: int, seed: int, resolution: int, frames: int, conserved: bool
 ) -> None:
     if min(trajectories, frames) < 1 or seed < 0:
-        raise DataError("--trajectories and --frames must be 1 or more, and --seed 0 or more.")
-    if resolution not in RESOLUTIONS or frames * resolution**2 > MAX_TRAJECTORY_POINTS:
         raise DataError(
-            f"Choose a --resolution from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]}, and at most "
-            f"{MAX_TRAJECTORY_POINTS:,} points over all --frames, not {frames} frames of "
-            f"{resolution}."
+            "$trajectories and $frames must be 1 or more, and $seed 0 or more.",
+            trajectories=...,
+            frames=...,
+            seed=...,
+        )
+    if (
+        resolution not in RESOLUTIONS
+        or frames * resolution ** FAMILIES[name].rank > MAX_TRAJECTORY_POINTS
+    ):
+        raise DataError(
+            f"Choose a $resolution from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]}, and at most "
+            f"{MAX_TRAJECTORY_POINTS:,} points over all $frames, not {frames} frames of "
+            f"{resolution}.",
+            resolution=...,
+            frames=...,
         )
     if conserved and not name.startswith("ce-"):
-        raise DataError(f"{name} is not a compressible flow. Leave out --conserved.")
+        raise DataError(f"{name} is not a compressible flow. Leave out $conserved.", conserved=True)

@@ -145,7 +145,9 @@ def _axis(dataset: xr.Dataset, dim: str, role: Role | None, contents: Contents) 
         step = np.median(abs(np.diff(values)))
         periodic = bool(abs(step * size - 360) < step / 2)
     else:
-        periodic = str(dataset.attrs.get("boundary")).lower() == "periodic"
+        # For all axes, or for each as in "x: periodic y: wall".
+        stated = str(dataset.attrs.get("boundary")).lower()
+        periodic = stated == "periodic" or f" {dim.lower()}: periodic" in f" {stated}"
     known = None if values is None else tuple(values.tolist())
     return Axis(dim, size, _DIRECTIONS.get(role), periodic, known, degrees)
 
