@@ -4,7 +4,7 @@ import xarray as xr
 from scipy.optimize import brentq
 
 from phaedra_data import DataError
-from phaedra_data.simulate import FAMILIES, simulate, starts
+from phaedra_data.simulate import PAPER_FAMILIES, simulate, starts
 from phaedra_data.simulate.allen_cahn import solve_allen_cahn
 from phaedra_data.simulate.elliptic import solve_darcy, solve_poisson
 from phaedra_data.simulate.euler import solve_euler, to_conserved, to_primitive
@@ -125,7 +125,7 @@ def test_a_standing_wave_has_its_exact_frequency():
     np.testing.assert_allclose(u, start * np.cos(2 * PI * np.sqrt(10) * 0.7), atol=3e-3)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*PAPER_FAMILIES, "random-terms"])
 def test_a_run_depends_only_on_its_seed_and_number(tmp_path, family):
     for count in (1, 2):
         simulate(family, tmp_path / f"{count}.nc", count, seed=4, resolution=16, frames=3)

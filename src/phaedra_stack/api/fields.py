@@ -22,7 +22,7 @@ def simulate(
     *,
     trajectories: int = 1,
     seed: int = 0,
-    resolution: int = 128,
+    resolution: int | None = None,
     frames: int = 21,
     conserved: bool = False,
     overwrite: bool = False,

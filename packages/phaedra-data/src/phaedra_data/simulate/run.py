@@ -32,7 +32,8 @@ def simulate(
 ) -> None:
     """Writes `trajectories` runs to the NetCDF file `out`. Run `i` depends only on `seed` and `i`.
 
-    `resolution` is the points a side, by default the family's own. More `frames` make a longer run at the same time step. `conserved` gives a compressible flow
+    `resolution` is the points a side, by default the family's own.
+    More `frames` make a longer run at the same time step. `conserved` gives a compressible flow
     as density, momentum and energy.
     """
     name = require(family.replace("_", "-"), FAMILIES, "family")

@@ -13,6 +13,8 @@ from numpy.random import Generator
 from phaedra_data.simulate.starts import cell_centres
 
 CORIOLIS, COURANT = 8.0, 0.55
+# The time that passes before the first frame, so that it shows moving water.
+HEAD_START = 0.2
 # In units of the spacing: it keeps a bore a few cells wide.
 VISCOSITY = 0.1
 
@@ -82,4 +84,8 @@ def adjusting_bumps(rng: Generator, size: int, times: np.ndarray) -> dict[str, n
     along_x, along_y = np.exp(-(apart**2) / (2 * radius**2))
     bumps = (along_x * rng.uniform(-1, 1, count)) @ along_y.T
     h = 1 + rng.uniform(0.15, 0.3) * (bumps - bumps.mean()) / abs(bumps - bumps.mean()).max()
-    return dict(zip("huv", solve_shallow_water(np.stack([h, 0 * h, 0 * h]), times), strict=True))
+    return dict(
+        zip(
+            "huv", solve_shallow_water(np.stack([h, 0 * h, 0 * h]), HEAD_START + times), strict=True
+        )
+    )

@@ -84,7 +84,7 @@ def grid_damping(torus: Torus) -> np.ndarray:
 
 
 def smooth_field(rng: Generator, torus: Torus, slope: float = 6) -> np.ndarray:
-    """A Gaussian field of unit deviation, whose amplitudes fall with `slope` past a random scale."""
+    """A Gaussian field of unit deviation, with a spectrum of `slope` past a random scale."""
     corner = log_uniform(rng, 2 * np.pi / torus.size, max(0.5, 2 * np.pi / torus.size))
     noise = torus.spectrum(rng.normal(size=torus.shape))
     return _standard(torus.fields(noise * (1 + torus.k2 / corner**2) ** (-slope / 2)).real)

@@ -21,7 +21,7 @@ def dispersion(rng: Generator, size: int) -> Problem:
 
 
 def zakharov_kuznetsov(rng: Generator, size: int) -> Problem:
-    """du/dt + u du/ds + delta d(lap(u))/ds = 0 along a direction s: Korteweg-de Vries in a plane."""
+    """du/dt + u du/ds + delta d(lap(u))/ds = 0 along some s: Korteweg-de Vries in a plane."""
     torus = Torus(size)
     along = 1j * (direction(rng, torus) * torus.k).sum(0)
     return Problem(
