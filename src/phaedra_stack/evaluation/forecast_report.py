@@ -64,7 +64,7 @@ def _overview(scores: ForecastScores) -> Figure:
     _by_step(axes, scores.by_method("vrmse"), "VRMSE")
     if any((curve > 0).any() for curve in scores.by_method("vrmse").values()):
         axes.set_yscale("log", nonpositive="mask")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -171,7 +171,7 @@ def picture_grid(steps: dict[int, tuple[np.ndarray, np.ndarray]]) -> Figure:
         figure = Figure(figsize=(9.6, 2.6 * aspect + 0.4), layout="constrained")
         panels = figure.subplots(1, 3, squeeze=False).T
     else:
-        figure = Figure(figsize=(2.1 * len(truths) + 1, 6.2 * aspect + 0.3), layout="constrained")
+        figure = Figure(figsize=(2.1 * len(truths) + 1.3, 6.2 * aspect + 0.3), layout="compressed")
         panels = figure.subplots(3, len(truths), squeeze=False)
         for axes, step in zip(panels[0], steps, strict=True):
             axes.set_title(f"Step {step}")
