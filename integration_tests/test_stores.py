@@ -13,8 +13,9 @@ from torch.utils.data import DataLoader
 
 import phaedra_stack as ps
 from phaedra_data import DataWarning, open_source
+from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.stores import channels
-from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens
+from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, PhaedraTokens
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tokens lose much")
 
@@ -252,3 +253,41 @@ def test_a_released_store_has_the_new_methods():
     np.testing.assert_allclose(store.decode().u, expected, atol=1e-5)
     np.testing.assert_allclose(store.decode(store.windows(2)[3]).u, expected[1, 1:], atol=1e-5)
     assert store.manifest.fidelity == {}
+
+
+@pytest.mark.parametrize("size", [{"x": 37}, {"z": 6, "y": 12, "x": 18}], ids=["line", "volume"])
+def test_lines_and_volumes_come_back_with_their_holes_and_dry_points(encoded, tmp_path, size):
+    dims, times = ("sample", "time", *size), [0, 1, 2.5, 3]
+    points = np.ix_(*(np.arange(n) / n for n in (2, 4, *size.values())))
+    given = xr.Dataset({"u": (dims, np.sin(2 * np.pi * sum(points)))}, {"time": times})
+    given["wet"] = np.maximum(given.u, 0).transpose("sample", "time", *reversed(size))
+    given.u[1, 2, ..., 3] = np.nan
+    line = PhaedraTokenizer(PhaedraConfig.from_preset("physics-4")) if len(size) == 1 else None
+    store = encoded(given, {"rank": len(size), "periodic": True}, split="train", tokenizer=line)
+    ps.decode_store(store, tmp_path / "back.nc")
+    written, window = xr.load_dataset(tmp_path / "back.nc"), store.windows(2, even=False)[4]
+    xr.testing.assert_allclose(written, given, atol=0.3)
+    assert (written.wet.values[given.wet == 0] == 0).all()
+    xr.testing.assert_allclose(store.decode().load(), written, atol=1e-5)
+    xr.testing.assert_allclose(store.decode(window), written.isel(sample=1, time=[1, 2]), atol=1e-5)
+    assert window["time"].tolist() == [1, 2.5]
+    assert window["amplitude"].shape == (2, 2, *store.tokenizer.token_grid(list(size.values())))
+    assert PhaedraTokens(amplitude=window["amplitude"]).periodic == (True,) * len(size)
+
+
+def test_a_volumes_augmented_copies_are_its_mirror_images(encoded):
+    points = np.ix_(*(np.arange(n) / 9 for n in (3, 8, 8)))
+    given = xr.Dataset({"rho": (("z", "y", "x"), np.sin(points[0] + 2 * points[1] + points[2]))})
+    store = encoded(given, {"rank": 3}, augment=True)
+    moves = symmetries(store.description)
+    assert [window["symmetry"] for window in store.windows(1)] == [move.number for move in moves]
+    for move, window in zip(moves, store.windows(1), strict=True):
+        np.testing.assert_allclose(store.decode(window).rho, move.move(given.rho.values), atol=0.1)
+
+
+def test_a_tokenizer_of_another_rank_is_refused_before_any_work(encoded, drifting, tmp_path):
+    with pytest.raises(ps.PhaedraError, match="physics-4 for lines"):
+        encoded(drifting(3).isel(y=0), {"rank": 1}, tokenizer="compact-4x4")
+    with pytest.raises(ps.UsageError, match="effort=4"):
+        encoded(drifting(3), effort=4)
+    assert not list(tmp_path.iterdir())

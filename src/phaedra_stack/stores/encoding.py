@@ -123,6 +123,11 @@ def _planned(
     effort: int,
 ) -> _Job:
     tokenizer = load_tokenizer(name)
+    if effort not in tokenizer.efforts:
+        raise UsageError(
+            f"This tokenizer has no $effort. Use {' or '.join(map(str, tokenizer.efforts))}.",
+            effort=effort,
+        )
     given = None if statistics is None else load_statistics(statistics)
     description, imported = source.description, None
     if holds_authors_tokens(description):

@@ -13,7 +13,7 @@ from xarray.core import indexing
 
 from phaedra_data import Description
 from phaedra_data.core.description import Channel
-from phaedra_data.export.writer import axis_sizes
+from phaedra_data.export.writer import axis_sizes, with_parameters
 from phaedra_stack.stores.channels import batch_shape
 
 # Takes a channel or a mask and some (trajectory, frame), and gives their fields [T, *grid].
@@ -22,12 +22,7 @@ ReadFrames = Callable[[Channel, Sequence[tuple[int, int]]], np.ndarray]
 
 def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
     """What `write_netcdf` would write. As for a file, `load()` keeps the values."""
-    dataset, lock = description.coordinates.copy(), SerializableLock()
-    for name, numbers in description.parameters.items():
-        if name not in dataset.variables and name not in description.variables:
-            samples = description.samples
-            dataset[name] = list(samples), np.reshape(numbers, tuple(samples.values()))
-    variables = {}
+    lock, variables = SerializableLock(), {}
     for name, variable in description.variables.items():
         array = _Fields(description, name, read, lock)
         attrs = dict(variable.attrs)
@@ -35,7 +30,7 @@ def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
             attrs["valid_min"] = array.dtype.type(0)
         data = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array))
         variables[name] = xr.Variable(variable.dims, data, attrs)
-    return dataset.assign(variables)
+    return with_parameters(description).assign(variables)
 
 
 class _Fields(BackendArray):

@@ -32,7 +32,7 @@ def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) 
         ) from error
 
 
-def _with_parameters(description: Description) -> xr.Dataset:
+def with_parameters(description: Description) -> xr.Dataset:
     coordinates = description.coordinates.copy()
     shape = tuple(description.samples.values())
     for name, numbers in description.parameters.items():
@@ -42,7 +42,7 @@ def _with_parameters(description: Description) -> xr.Dataset:
 
 
 def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
-    coordinates = storable(_with_parameters(description))
+    coordinates = storable(with_parameters(description))
     coordinates.to_netcdf(path, engine="netcdf4")
     channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
     sizes = axis_sizes(description)
@@ -75,7 +75,7 @@ def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     sizes, variables = axis_sizes(description), description.variables
     arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
     _fill(arrays, description, fields)
-    return _with_parameters(description).assign(
+    return with_parameters(description).assign(
         {n: (v.dims, arrays[n], v.attrs) for n, v in variables.items()}
     )
 
