@@ -11,6 +11,14 @@ _TOKENIZER = "a bundled name, a folder or a Hub id"
 _STATISTICS = (
     "means and deviations to use: a JSON or YAML file, a store, a surrogate, or a PDEgym set"
 )
+_FAMILIES = (
+    "the paper's: ce-rp, ce-crp, ce-kh, ce-gauss, ns-gauss, ns-sines, ce-rpui, ns-svs, poisson, "
+    "darcy, allen-cahn, wave; with random coefficients: advection, frozen-flow, "
+    "anisotropic-diffusion, heated-plate, burgers, random-terms, dispersion, zakharov-kuznetsov, "
+    "acoustics, sine-gordon, schroedinger, fisher-kpp, fitzhugh-nagumo, swift-hohenberg, "
+    "cahn-hilliard, ginzburg-landau, forced-flow, boussinesq, obstacles; others: shallow-water, "
+    "kuramoto-sivashinsky, burgers-1d, random-terms-1d, burgers-3d"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -166,19 +174,13 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
-    """Simulate one of the paper's families of PDE solutions, on all cores."""
-    parser.add_argument(
-        "family",
-        metavar="FAMILY",
-        help=(
-            "ce-rp, ce-crp, ce-kh, ce-gauss, ns-gauss, ns-sines; ce-rpui, ns-svs, poisson, "
-            "darcy, allen-cahn, wave"
-        ),
-    )
+    """Simulate a family of PDE solutions, on all cores."""
+    parser.add_argument("family", metavar="FAMILY", help=_FAMILIES)
     _output(parser, "FILE.nc")
     parser.add_argument("--trajectories", type=int, metavar="N")
     parser.add_argument("--seed", type=int, metavar="S")
-    parser.add_argument("--resolution", type=int, metavar="N", help="points a side (default: 128)")
+    text = "points a side (default: the family's own, which is 128 for the paper's)"
+    parser.add_argument("--resolution", type=int, metavar="N", help=text)
     parser.add_argument(
         "--frames", type=int, metavar="N", help="more make a longer run (default: 21)"
     )
