@@ -10,7 +10,8 @@ from phaedra_ar.errors import SurrogateError
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.vocabulary import SPECIAL_TOKENS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PLACEHOLDER = "unnamed:"
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
     "medium": {
@@ -44,6 +45,11 @@ class PhaedraARConfig(PreTrainedConfig):
         grid, variables, givens, periodic, parameters: The default `SequenceLayout`.
         parameter_defaults: Values for a call that passes no `parameters`.
         tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
+        parameter_ranges: The values, in the data's units, that the model sees as -1 and 1.
+        drafts: The frame transformer reads decoded fields and drafts the next one. Such a model
+            needs its tokenizer. Otherwise it reads the ids themselves.
+        linear_paths: The `PathShape` of each training source of a model that drafts.
+        task: What it was trained for: `forecast`, `map` or `fill`.
     """
 
     model_type = "phaedra_ar"
@@ -72,6 +78,10 @@ class PhaedraARConfig(PreTrainedConfig):
     parameter_defaults: dict[str, float] = field(default_factory=dict)
     tokenizer_fingerprint: str | None = None
     vocab_size: int = 0
+    parameter_ranges: dict[str, list[float]] = field(default_factory=dict)
+    drafts: bool = False
+    linear_paths: list[dict[str, Any]] = field(default_factory=list)
+    task: str = "forecast"
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -86,6 +96,8 @@ class PhaedraARConfig(PreTrainedConfig):
             raise SurrogateError(f"Unknown settings {unknown}. See help(PhaedraARConfig).")
         if self.context < 1:
             raise SurrogateError(f"context is {self.context}. A prediction needs at least 1 frame.")
+        if len(self.grid) != 2 and not self.drafts:
+            raise SurrogateError(f"A grid {self.grid} needs a model that drafts. Set drafts=True.")
         self.variable_names = list(dict.fromkeys([*self.variable_names, *self.variables]))
         self.parameter_names = list(dict.fromkeys([*self.parameter_names, *self.parameters]))
         self.vocab_size = sum(self.layout.streams.values()) + len(SPECIAL_TOKENS)
@@ -95,7 +107,13 @@ class PhaedraARConfig(PreTrainedConfig):
     def layout(self) -> SequenceLayout:
         sizes = dict(zip(self.stream_names, map(math.prod, self.stream_levels), strict=True))
         parts: list[Any] = [getattr(self, name) for name in _LAYOUT_FIELDS]
-        return SequenceLayout(*parts, streams=sizes)  # type: ignore[misc]
+        source = None if self.drafts and not self.linear_paths else 0
+        return SequenceLayout(*parts, streams=sizes, source=source)  # type: ignore[misc]
+
+    @property
+    def placeholders(self) -> list[str]:
+        """The names that stand for any variable, in a model that was pretrained on unnamed ones."""
+        return [name for name in self.variable_names if name.startswith(PLACEHOLDER)]
 
     @classmethod
     def from_preset(

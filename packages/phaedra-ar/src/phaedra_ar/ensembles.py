@@ -39,18 +39,18 @@ class Noise:
 
     def fields(self, layout: SequenceLayout, digits: int, seed: int) -> Iterator[Tensor]:
         """Standard normal fields [h, w, C, digits], one for each step."""
-        generator, (h, w) = torch.Generator().manual_seed(seed), layout.grid
+        generator, axes = torch.Generator().manual_seed(seed), tuple(range(-layout.rank, 0))
         # Twice the size keeps an open edge from meeting the opposite one.
-        size = [n if wraps else 2 * n for n, wraps in zip((h, w), layout.periodic, strict=True)]
-        down, across = (torch.fft.fftfreq(n) * n for n in size)
-        covariance = torch.exp(-torch.hypot(down[:, None], across) / max(self.length, 1e-3))
-        power = torch.fft.fft2(covariance).real.clamp(min=0)
+        size = [n if wraps else 2 * n for n, wraps in zip(layout.grid, layout.periodic, strict=True)]
+        apart = torch.meshgrid([torch.fft.fftfreq(n) * n for n in size], indexing="ij")
+        covariance = torch.exp(-torch.stack(apart).norm(dim=0) / max(self.length, 1e-3))
+        power = torch.fft.fftn(covariance).real.clamp(min=0)
         response = (power / power.mean()).sqrt()
 
         def draw() -> Tensor:
             white = torch.randn(len(layout.variables), digits, *size, generator=generator)
-            smooth = torch.fft.ifft2(torch.fft.fft2(white) * response).real
-            return smooth[..., :h, :w].permute(2, 3, 0, 1)
+            smooth = torch.fft.ifftn(torch.fft.fftn(white, dim=axes) * response, dim=axes).real
+            return smooth[(..., *map(slice, layout.grid))].movedim((0, 1), (-2, -1))
 
         state = draw()
         while True:
@@ -64,8 +64,8 @@ def member_quantiles(
     """For each step, each stream's quantiles [1, h, w, C, digits], uniform from 0 to 1."""
     seeds = torch.randint(2**31, (len(noises),), generator=torch.Generator().manual_seed(seed))
     streams = [
-        noise.fields(layout, count, int(own))
-        for noise, count, own in zip(noises, digits, seeds, strict=True)
+        noise.fields(layout, count, int(stream_seed))
+        for noise, count, stream_seed in zip(noises, digits, seeds, strict=True)
     ]
     for fields in zip(*streams, strict=True):
         yield [torch.special.ndtr(field)[None] for field in fields]

@@ -1,17 +1,17 @@
-"""Predicts whole frames, with every site at once."""
+"""Predicts the ids of whole frames, with every site at once."""
 
 from typing import Literal
 
 from torch import Tensor
 
 from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.network import TwoLevelNetwork
+from phaedra_ar.networks.base import TwoLevels
 
 Rule = Literal["median", "mode"]
 
 
 def next_frame(
-    network: TwoLevelNetwork,
+    network: TwoLevels,
     context: Tensor,
     layout: SequenceLayout,
     parameters: Tensor | None,
@@ -19,21 +19,21 @@ def next_frame(
     rule: Rule,
     quantiles: list[Tensor] | None = None,
 ) -> Tensor:
-    """The ids [B, h, w, C, streams] that follow `context`. Without `givens`, the last ones stay."""
-    slots = network.slots(network.read_frames(context, layout, parameters).flatten(0, 1), layout)
-    before = context[:, -1].flatten(0, 2)
-    new = before.clone()
+    """The ids [B, *grid, C, streams] after `context`. Without `givens`, the last ones stay."""
+    frame, count = context[:, -1].clone(), len(layout.givens)
     if givens is not None:
-        new[:, : len(layout.givens)] = givens.flatten(0, 2)
-    for variable in range(len(layout.givens), len(layout.variables)):
+        frame[..., :count, :] = givens
+    state, anchors = network.read_frames(context, frame[..., :count, :], layout, parameters).of_sites()
+    slots, new = network.slots(state, layout), frame.flatten(0, -3)
+    for variable in range(count, len(layout.variables)):
         so_far = slice(variable + 1)
         for s, head in enumerate(network.streams):
-            prediction = network.predict(slots[:, so_far], before[:, so_far], new[:, so_far])[s]
+            prediction = network.predict(slots[:, so_far], anchors[:, so_far], new[:, so_far])[s]
             if quantiles:
-                digits = prediction.quantile(quantiles[s].flatten(0, 2)[:, so_far])
+                digits = prediction.quantile(quantiles[s].flatten(0, -3)[:, so_far])
             elif rule == "median":
                 digits = prediction.quantile(0.5)
             else:
                 digits = prediction.every_level().argmax(0)
             new[:, variable, s] = head.ids_of(digits[:, variable])
-    return new.view_as(context[:, -1])
+    return new.view_as(frame)

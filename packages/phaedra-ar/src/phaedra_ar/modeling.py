@@ -1,23 +1,35 @@
 """`PhaedraForCausalLM`: the two-level network as a transformers language model."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
+from transformers.utils import CONFIG_NAME
 
+from phaedra_ar.bundled import bundled_folders
 from phaedra_ar.configuration import PhaedraARConfig, layout_settings
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.generation import Rule, next_frame
 from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.network import TwoLevelNetwork
+from phaedra_ar.logits import logits_at, reading_for, whole_frames
+from phaedra_ar.losses import Examples, rollout_loss, token_losses
+from phaedra_ar.networks.base import TwoLevels
+from phaedra_ar.networks.conditions import check_scaled, scaled_parameters
+from phaedra_ar.networks.drafting import DraftingNetwork
+from phaedra_ar.networks.tokens import TwoLevelNetwork
 from phaedra_ar.vocabulary import Vocabulary
+from phaedra_tokenizer import PhaedraTokenizer
 
 IGNORED = -100
+TOKENIZER_FOLDER = "tokenizer"
+_HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
 class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
@@ -29,11 +41,22 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
     # What FSDP gathers at once.
     _no_split_modules: Any = ("Block", "Attention")
 
-    def __init__(self, config: PhaedraARConfig, vocabulary: Vocabulary | None = None) -> None:
-        """Without a vocabulary, each digit's values are taken to be evenly spaced."""
+    def __init__(
+        self,
+        config: PhaedraARConfig,
+        vocabulary: Vocabulary | None = None,
+        tokenizer: PhaedraTokenizer | None = None,
+    ) -> None:
+        """A model that drafts takes its `tokenizer`, which also gives the vocabulary.
+
+        Without either, each digit's values are taken to be evenly spaced.
+        """
         super().__init__(config)
-        self.network = TwoLevelNetwork(config)
+        self.network: TwoLevels = (DraftingNetwork if config.drafts else TwoLevelNetwork)(config)
         self.post_init()
+        if tokenizer is not None:
+            vocabulary = Vocabulary(tokenizer.streams.values())
+            self._attach(tokenizer)
         if vocabulary is not None:
             theirs = [(table.name, table.levels) for table in vocabulary.streams]
             if theirs != [(head.name, head.levels) for head in self.network.streams]:
@@ -56,25 +79,71 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.network.streams)
 
+    @property
+    def drafting(self) -> DraftingNetwork:
+        if not isinstance(self.network, DraftingNetwork):
+            raise SurrogateError("This model reads ids, and has no draft. Fine-tune it to get one.")
+        return self.network
+
+    @property
+    def tokenizer(self) -> PhaedraTokenizer | None:
+        """That of a model that drafts. It is saved beside the weights, and is never trained."""
+        return self.drafting.codec.tokenizer if self.config.drafts else None
+
+    def _attach(self, tokenizer: PhaedraTokenizer) -> None:
+        if self.config.tokenizer_fingerprint not in (None, tokenizer.fingerprint):
+            raise SurrogateError(
+                "The model's weights and tokenizer do not belong together. Use the tokenizer that "
+                "it was trained with."
+            )
+        if self.config.drafts:
+            self.drafting.codec.tokenizer = tokenizer
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers. It also takes a bundled name, and loads a draft's tokenizer."""
+        name = bundled_folders().get(pretrained_model_name_or_path, pretrained_model_name_or_path)
+        options = {key: kwargs[key] for key in _HUB_OPTIONS if key in kwargs}
+        subfolder = Path(kwargs.get("subfolder") or "", TOKENIZER_FOLDER).as_posix()
+        loaded: Any = super().from_pretrained(name, *args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if model.config.drafts:
+            model._attach(PhaedraTokenizer.from_pretrained(name, subfolder=subfolder, **options))
+        return loaded
+
     def save_pretrained(
         self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any
     ) -> None:
+        folder = Path(save_directory)
         if is_main_process:
-            self.vocabulary.save_pretrained(save_directory)
-        super().save_pretrained(save_directory, is_main_process, *args, **kwargs)
+            self.vocabulary.save_pretrained(folder)
+            if self.tokenizer is not None:
+                self.tokenizer.save_pretrained(folder / TOKENIZER_FOLDER)
+        super().save_pretrained(folder, is_main_process, *args, **kwargs)
+        # safetensors writes for the owner alone. The config has the mode that the umask allows.
+        for weights in folder.glob("model*.safetensors") if is_main_process else ():
+            shutil.copymode(folder / CONFIG_NAME, weights)
 
     def adapted(self, layout: SequenceLayout, **changes: Any) -> "PhaedraForCausalLM":
         """A copy to fine-tune on `layout`, with new weights for new names and context frames."""
+        if self.config.drafts and layout.variables != self.config.layout.variables:
+            changes = {"linear_paths": []} | changes
         config = PhaedraARConfig(**(self.config.to_dict() | layout_settings(layout) | changes))
-        copy, own = PhaedraForCausalLM(config), self.state_dict()
+        copy, trained = PhaedraForCausalLM(config, tokenizer=self.tokenizer), self.state_dict()
         for name, tensor in copy.state_dict().items():
-            if name in own:
-                tensor[: len(own[name])] = own[name]
+            if name in trained:
+                tensor[: len(trained[name])] = trained[name][: len(tensor)]
         return copy
+
+    def scale_parameters(self, values: Any, layout: SequenceLayout | None = None) -> Tensor:
+        """`parameters` [B, P] from values in the data's units: a window's, or a mapping by name."""
+        scaled: Any = scaled_parameters(values, self._layout(layout), self.config).to(self.device)
+        scaled.is_scaled = True
+        return scaled
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         labels: Tensor | None = None,
         layout: SequenceLayout | None = None,
         parameters: Tensor | None = None,
@@ -83,6 +152,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         balanced: bool = False,
         frame_cache: dict[str, Any] | None = None,
         return_dict: bool | None = None,
+        examples: Examples | None = None,
     ) -> CausalLMOutput:
         """Logits for the token after each position, and with `labels` the mean next-token loss.
 
@@ -91,18 +161,29 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         Args:
             labels: `input_ids`, with -100 where there is no loss. The first frame and the givens
                 never have one.
-            parameters: Standardised scalars [B, P] or fields [B, P, h, w], in the layout's order.
+            parameters: Scalars [B, P] or fields [B, P, *token grid] in the layout's order, scaled
+                to -1 to 1. `scale_parameters` makes them from the data's own values.
             logits_to_keep: How many of the last positions get logits; 0 for all.
-            balanced: Fit the amplitude's centre by its distance, and its spread apart. That is no
-                longer the cross-entropy, and forecasts better.
+            balanced: For a model that reads ids: fit the amplitude's centre by its distance, and
+                its spread apart. That is no longer the cross-entropy, and forecasts better.
+            examples: Decoded fields in place of the ids. The loss is then the draft's error.
         """
         layout = self._layout(layout)
-        if input_ids.ndim != 2 or (attention_mask is not None and not attention_mask.all()):
+        if examples is not None:
+            draft_loss: Any = rollout_loss(self.drafting.drafter, examples, layout)
+            return CausalLMOutput(loss=draft_loss)
+        if (
+            input_ids is None
+            or input_ids.ndim != 2
+            or (attention_mask is not None and not attention_mask.all())
+        ):
             raise SurrogateError(
                 "Pass input_ids [B, L] without padding, and mask the labels instead."
             )
-        sites = _whole_frames(input_ids, layout)
-        loss = logits = None
+        check_scaled(parameters, layout, self.config)
+        sites, cache = whole_frames(input_ids, layout), {} if frame_cache is None else frame_cache
+        loss: Any = None
+        logits: Any = None
         if labels is not None:
             if not torch.equal(torch.where(labels == IGNORED, input_ids, labels), input_ids):
                 raise SurrogateError("labels must equal input_ids, unshifted, or be -100.")
@@ -111,13 +192,16 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             loss = self._loss(sites, counted, layout, parameters, balanced)
         if labels is None or not self.training:
             length = input_ids.shape[1]
-            first = length + 1 - min(logits_to_keep or length, length)
-            logits = self._logits(sites, range(first, length + 1), layout, parameters, frame_cache)
+            wanted = range(length + 1 - min(logits_to_keep or length, length), length + 1)
+            logits = logits_at(self.network, sites, wanted, layout, parameters, cache)
         return CausalLMOutput(loss=loss, logits=logits)
 
     def _layout(self, layout: SequenceLayout | None) -> SequenceLayout:
-        own = self.config.layout
-        return replace(layout, streams=own.streams) if layout else own
+        default = self.config.layout
+        if layout is None:
+            return default
+        source = layout.source if self.config.linear_paths else default.source
+        return replace(layout, streams=default.streams, source=source)
 
     def _loss(
         self,
@@ -132,74 +216,13 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             raise SurrogateError("No label lies after the first frame. Pass two frames or more.")
         total = torch.zeros((), device=sites.device)
         for frame in counted.flatten(2).any(2).any(0).nonzero()[:, 0].tolist():
-            state = self.network.read_frames(sites[:, :frame], layout, parameters).flatten(0, 1)
+            reading = reading_for(self.network, sites, frame, layout, parameters, {})
+            new, weights = (x[:, frame].flatten(0, -3) for x in (sites, counted))
             # The site level runs only where there are labels.
-            chosen = counted[:, frame].flatten(0, 2).flatten(1).any(1).nonzero()[:, 0]
-            before, new, weights = (
-                x.flatten(0, 2)[chosen]
-                for x in (sites[:, frame - 1], sites[:, frame], counted[:, frame])
-            )
-            predictions = self.network.predict(
-                self.network.slots(state.index_select(0, chosen), layout), before, new
-            )
-            for s, (head, prediction) in enumerate(
-                zip(self.network.streams, predictions, strict=True)
-            ):
-                total = (
-                    total
-                    + (head.surprise(prediction, new[..., s], balanced) * weights[..., s]).sum()
-                )
+            chosen = weights.flatten(1).any(1).nonzero()[:, 0]
+            each = token_losses(self.network, reading.of_sites(chosen), new[chosen], layout, balanced)
+            total = total + (each * weights[chosen]).sum()
         return total / counted.sum()
-
-    def _logits(
-        self,
-        sites: Tensor,
-        wanted: range,
-        layout: SequenceLayout,
-        parameters: Tensor | None,
-        cache: dict[str, Any] | None,
-    ) -> Tensor:
-        """For the tokens at the `wanted` positions. The first frame's are uniform in a stream."""
-        first, stop = (
-            wanted.start // layout.site_length,
-            (wanted.stop - 1) // layout.site_length + 1,
-        )
-        count, batch, flat = layout.grid[0] * layout.grid[1], len(sites), sites.flatten(1, 3)
-        shape = (batch, stop - first, *sites.shape[-2:], self.config.vocab_size)
-        logits = torch.full(shape, -torch.inf, device=sites.device)
-        for frame in range(first // count, (stop - 1) // count + 1):
-            a, b = max(first, frame * count), min(stop, (frame + 1) * count)
-            tables: list[Any] = [0.0] * len(layout.streams)
-            if frame:
-                state = self._frame_state(sites[:, :frame], layout, parameters, cache)
-                slots = self.network.slots(
-                    state[:, a - frame * count : b - frame * count].flatten(0, 1), layout
-                )
-                predictions = self.network.predict(
-                    slots, flat[:, a - count : b - count].flatten(0, 1), flat[:, a:b].flatten(0, 1)
-                )
-                pairs = zip(self.network.streams, predictions, strict=True)
-                tables = [head.log_probabilities(p).unflatten(0, (batch, -1)) for head, p in pairs]
-            offset = 0
-            for s, size in enumerate(layout.streams.values()):
-                logits[:, a - first : b - first, :, s, offset : offset + size] = tables[s]
-                offset += size
-        skipped = wanted.start - first * layout.site_length
-        return logits.flatten(1, 3)[:, skipped : skipped + len(wanted)]
-
-    def _frame_state(
-        self,
-        context: Tensor,
-        layout: SequenceLayout,
-        parameters: Tensor | None,
-        cache: dict[str, Any] | None,
-    ) -> Tensor:
-        context, cache = context[:, -self.config.context :], {} if cache is None else cache
-        if "context" not in cache or not torch.equal(cache["context"], context):
-            cache.update(
-                context=context, state=self.network.read_frames(context, layout, parameters)
-            )
-        return cache["state"]
 
     def prepare_inputs_for_generation(
         self, input_ids: Tensor, *args: Any, **kwargs: Any
@@ -231,23 +254,26 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
 
         Args:
             parameters: As in `forward`, or an iterator of each new frame's.
-            givens: Yields each new frame's given ids, [B, givens, h, w, streams] and from 0.
+            givens: Yields each new frame's given ids, [B, givens, *grid, streams] and from 0.
                 Without it they stay as in the last frame.
             quantiles: Samples an ensemble member, in place of the `rule`. See `member_quantiles`.
         """
         layout = self._layout(layout)
-        context = layout.to_sites(input_ids)
+        context, needed = layout.to_sites(input_ids), self.config.context
+        if self.config.drafts:
+            path = self.drafting.drafter.path(layout)
+            needed = path.shape.context if path else 1
         if (
             rule not in ("median", "mode")
-            or context.ndim != 6
-            or context.shape[1] < self.config.context
+            or context.ndim != 4 + layout.rank
+            or context.shape[1] < needed
         ):
             raise SurrogateError(
-                f"Pass input_ids [B, L] with {self.config.context} or more frames, and the rule "
-                "median or mode."
+                f"Pass input_ids [B, L] with {needed} or more frames, and the rule median or mode."
             )
         for current in parameters if isinstance(parameters, Iterator) else repeat(parameters):
-            known = next(givens).movedim(1, 3) if givens else None
+            check_scaled(current, layout, self.config)
+            known = next(givens).movedim(1, -2) if givens else None
             context = context[:, -self.config.context :]
             drawn = next(quantiles) if quantiles else None
             frame = next_frame(self.network, context, layout, current, known, rule, drawn)[:, None]
@@ -260,9 +286,9 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
     ) -> list[Tensor]:
         """Each stream's errors [B, h, w, predicted, d] in the last frame, for `Noise.fitted`."""
         sites, network = layout.to_sites(input_ids), self.network
-        state = network.read_frames(sites[:, :-1], layout, parameters).flatten(0, 1)
-        before, new = sites[:, -2].flatten(0, 2), sites[:, -1].flatten(0, 2)
-        predictions = network.predict(network.slots(state, layout), before, new)
+        reading = reading_for(network, sites, sites.shape[1] - 1, layout, parameters, {})
+        new = sites[:, -1].flatten(0, -3)
+        predictions = network.predict_sites(reading.of_sites(), new, layout)
         return [
             prediction.normal_scores(head.digits[ids]).unflatten(0, (-1, *layout.grid))[
                 ..., len(layout.givens) :, :
@@ -276,12 +302,3 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         """`input_ids` and `steps` more frames of median tokens. Takes `frames_after`'s options."""
         frames = self.frames_after(input_ids, *args, **kwargs)
         return torch.cat([input_ids, *(next(frames) for _ in range(steps))], 1)
-
-
-def _whole_frames(input_ids: Tensor, layout: SequenceLayout) -> Tensor:
-    """Sites to the end of the frame that holds the next token, filled with each stream's id 0."""
-    frames = input_ids.shape[1] // layout.frame_length + 1
-    shape = (len(input_ids), frames, *layout.grid, len(layout.variables), len(layout.streams))
-    padded = layout.to_sequence(input_ids.new_zeros(shape))
-    padded[:, : input_ids.shape[1]] = input_ids
-    return layout.to_sites(padded)

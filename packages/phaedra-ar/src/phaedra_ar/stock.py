@@ -43,8 +43,9 @@ def stock_model(name: str, layout: SequenceLayout, context: int, **extra: Any) -
             raise SurrogateError(f"{name} does not exist. Name a language model's config.json.")
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     else:
-        own = AutoConfig.for_model(name)
-        config = AutoConfig.for_model(name, **{k: v for k, v in SMALL.items() if hasattr(own, k)})
+        defaults = AutoConfig.for_model(name)
+        small = {key: size for key, size in SMALL.items() if hasattr(defaults, key)}
+        config = AutoConfig.for_model(name, **small)
     special = {f"{token}_id": ids + i for i, token in enumerate(SPECIAL_TOKENS)}
     sizes = {"vocab_size": ids + len(special), "max_position_embeddings": length}
     config.update(special | sizes | {"context": context, "dtype": torch.float32} | extra)
@@ -78,7 +79,7 @@ class _Chooser(LogitsProcessor):
         if token % len(self.layout.variables) < len(self.layout.givens):
             chosen = self.known[:, position]
         elif self.quantiles or list(self.layout.streams)[stream] == "amplitude":
-            share = self.quantiles[stream].flatten(1, 3)[:, token, :1] if self.quantiles else 0.5
+            share = self.quantiles[stream].flatten(1, -2)[:, token, :1] if self.quantiles else 0.5
             total = scores.double().softmax(-1).cumsum(-1)
             share = torch.as_tensor(share).to(total).clamp(1e-9, 1 - 1e-9)
             chosen = (total < share).sum(-1)
@@ -100,7 +101,7 @@ def frames_after(
         input_ids = input_ids[:, -model.config.context * length :]
         known = layout.to_sites(input_ids[:, -length:])
         if givens:
-            known[:, 0, :, :, : len(layout.givens)] = next(givens).movedim(1, 3)
+            known[:, 0, ..., : len(layout.givens), :] = next(givens).movedim(1, -2)
         chooser = _Chooser(
             layout, layout.to_sequence(known), next(quantiles) if quantiles else None
         )

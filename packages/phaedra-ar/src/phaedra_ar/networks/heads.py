@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import initialization
 
-from phaedra_ar.layers import ZeroLinear
+from phaedra_ar.networks.layers import ZeroLinear
 from phaedra_ar.vocabulary import StreamTable
 
 _LEAST_LOG_SCALE = -4
@@ -91,7 +91,7 @@ class StreamHead(nn.Module):
     def _top(self) -> Tensor:
         return self.digits.new_tensor(self.levels) - 1
 
-    def describe_frame(self, ids: Tensor, periodic: tuple[bool, bool]) -> Tensor:
+    def describe_frame(self, ids: Tensor, periodic: tuple[bool, ...]) -> Tensor:
         """What the frame level reads of ids [B, T, h, w, C]."""
         return 0.2 * self.values[ids] / self.values.abs().amax(0)
 
@@ -105,7 +105,7 @@ class StreamHead(nn.Module):
             self._top() / 2 + shift, (log_scale - 0.5).clamp(_LEAST_LOG_SCALE, 8), self._top()
         )
 
-    def surprise(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
+    def token_loss(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
         """The cross-entropy of each token, or what `balanced` training puts in its place."""
         each = -prediction.log_probability(self.digits[ids])
         return each.mean(-1) if balanced else each.sum(-1)
@@ -126,7 +126,7 @@ class ScalarHead(StreamHead):
 
     token_features, frame_features = 2, 5
 
-    def describe_frame(self, ids: Tensor, periodic: tuple[bool, bool]) -> Tensor:
+    def describe_frame(self, ids: Tensor, periodic: tuple[bool, ...]) -> Tensor:
         level, features = self.values[ids, 0], []
         for dim, wraps in zip((2, 3), periodic, strict=True):
             first, last = level.narrow(dim, 0, 1), level.narrow(dim, -1, 1)
@@ -146,10 +146,28 @@ class ScalarHead(StreamHead):
         centre = self.digits[before] + shift * self.levels[0] / 64
         return Prediction(centre, (log_scale + 1).clamp(_LEAST_LOG_SCALE, 8), self._top())
 
-    def surprise(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
+    def token_loss(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
         if not balanced:
-            return super().surprise(prediction, ids, balanced)
+            return super().token_loss(prediction, ids, balanced)
         # The likelihood alone lets hard sites widen their spread and stop learning their centre.
         spread = Prediction(prediction.centre.detach(), prediction.log_scale, prediction.top)
         distance = (self.digits[ids] - prediction.centre).abs()[..., 0] * 1024 / self.levels[0]
-        return distance + 0.1 * super().surprise(spread, ids, balanced=False)
+        return distance + 0.1 * super().token_loss(spread, ids, balanced=False)
+
+
+class AnchoredHead(StreamHead):
+    """A stream whose digits are predicted around those of the draft's own token."""
+
+    def __init__(self, name: str, levels: Sequence[int], width: int) -> None:
+        super().__init__(name, levels, width)
+        self.out = ZeroLinear(width, 3 * len(levels))
+
+    def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
+        return self.embed(torch.asinh(self.digits[ids] - self.digits[before]) / 2)
+
+    def forward(self, state: Tensor, before: Tensor) -> Prediction:
+        shift, log_scale, doubt = self.out(state).float().chunk(3, -1)
+        anchor, top = self.digits[before], self._top()
+        # An unsure draft says little of a coarse digit, whose centre then moves to the middle.
+        centre = anchor + shift + doubt * (top / 2 - anchor) * (2 / top).clamp(max=1)
+        return Prediction(centre, (log_scale + top.log() / 4 - 1).clamp(_LEAST_LOG_SCALE, 8), top)

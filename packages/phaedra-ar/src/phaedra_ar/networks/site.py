@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.configuration import PhaedraARConfig
-from phaedra_ar.layers import MLP, ZeroLinear
+from phaedra_ar.networks.layers import MLP, ZeroLinear
 
 
 class SiteLayer(nn.Module):
