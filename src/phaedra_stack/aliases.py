@@ -7,5 +7,8 @@ MOVED: dict[str, str] = {
     "encoding": "stores.encoding",
     "provenance": "stores.provenance",
     "statistics": "stores.statistics",
+    "forecasting.loading": "training.loading",
+    "forecasting.sources": "conditioning.sources",
+    "training.clock": "training.timer",
     "hub": "sharing.hub",
 }

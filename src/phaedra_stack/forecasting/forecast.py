@@ -23,7 +23,7 @@ from phaedra_data.export.future import describe_future, with_members
 from phaedra_data.export.writer import Field
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
-from phaedra_stack.forecasting.sources import TrainedSource
+from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.stores.channels import (
     ChannelCodec,
     Ids,

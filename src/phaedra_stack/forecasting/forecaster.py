@@ -19,9 +19,9 @@ from phaedra_data.ingest.opening import SourceLike
 from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast
-from phaedra_stack.forecasting.loading import FORECASTER_FILE, locate
+from phaedra_stack.training.loading import FORECASTER_FILE, locate
 from phaedra_stack.forecasting.publishing import push_surrogate
-from phaedra_stack.forecasting.sources import ParameterRange, TrainedSource
+from phaedra_stack.conditioning.sources import ParameterRange, TrainedSource
 from phaedra_stack.runtime import TOKENIZER_FOLDER, load_tokenizer, processes
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
 from phaedra_tokenizer.loading import weights_checksum

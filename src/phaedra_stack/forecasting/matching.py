@@ -10,7 +10,7 @@ from phaedra_data.core.grid import Axis, Orientation
 from phaedra_data.core.names import find
 from phaedra_data.core.times import same_step
 from phaedra_stack.errors import UsageError
-from phaedra_stack.forecasting.sources import TrainedSource
+from phaedra_stack.conditioning.sources import TrainedSource
 
 # A flow of a known kind has no field further from its mean than the first, in deviations, and
 # some field further than the second.

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
-from phaedra_stack.forecasting.sources import TrainedSource
+from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_tokenizer import Provenance, hub
 
 _FORECAST_SNIPPET = """

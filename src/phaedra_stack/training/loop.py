@@ -4,24 +4,24 @@ import copy
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch.distributed.tensor import DTensor
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, default_collate
-from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainingArguments
+from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
 from phaedra_stack.training import checkpoints, folder
-from phaedra_stack.training.clock import Clock
+from phaedra_stack.training.timer import Timer
 from phaedra_stack.training.muon import MuonAdam
 from phaedra_stack.training.settings import Recipe, Settings
 
@@ -32,12 +32,33 @@ _UNLIMITED_STEPS = 2**31
 
 @dataclass(frozen=True)
 class Summary:
-    """`waiting` is the share of the time that steps spent waiting for data."""
+    """How a training went.
+
+    Attributes:
+        waiting: The share of the time that steps spent waiting for data.
+        error, baseline: The validation error of the weights that were kept, and persistence's.
+        best_step: The step that those weights are of.
+    """
 
     steps: int
     seconds: float
     loss: float
     waiting: float
+    error: float | None = None
+    baseline: float | None = None
+    best_step: int | None = None
+
+
+class Monitor(Protocol):
+    """Validates a model before its training and after each of the `shares` of it."""
+
+    shares: Sequence[float]
+
+    def measure(self, model: Any, step: int) -> dict[str, float]: ...
+
+    def save(self, checkpoint: Path) -> None: ...
+
+    def load(self, checkpoint: Path) -> None: ...
 
 
 def train(
@@ -46,19 +67,22 @@ def train(
     out: Path,
     settings: Settings,
     recipe: Recipe,
-    facts: object,
+    identity: object,
     collate: Callable[[list[Any]], dict[str, Any]] = default_collate,
+    callbacks: Sequence[TrainerCallback] = (),
+    monitor: Monitor | None = None,
 ) -> Summary:
     """Trains `model` in place, with checkpoints in `out`.
 
     Args:
-        samples: Gives a sample for every index from 0 up, the same each time it is asked.
-        facts: Its `repr` names the data and the model, so that a run is not resumed on others.
+        samples: Gives a sample for every index from 0 up, the same each time it is asked. Its
+            attribute `share_done` becomes a function that tells how far the training is.
+        identity: Its `repr` names the data and the model, so that a run is not resumed on others.
         collate: Turns samples into the arguments of `forward`.
     """
     arguments = _arguments(out, settings, recipe)
     run = {
-        "data and model": hashlib.sha256(repr(facts).encode()).hexdigest()[:12],
+        "data and model": hashlib.sha256(repr(identity).encode()).hexdigest()[:12],
         "seed": settings.seed,
         "batch_size": recipe.global_batch(settings),
         "learning_rate": settings.learning_rate or recipe.rate,
@@ -67,7 +91,7 @@ def train(
     if settings.resume:
         checkpoint, spent = on_main(lambda: checkpoints.newest(out, run))
     on_main(lambda: checkpoints.remove_all(out, but=checkpoint))
-    clock = Clock(settings, spent, run)
+    timer = Timer(settings, spent, run, monitor.shares if monitor else ())
     # FSDP turns the model that it is given into shards for good.
     sharded = os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
     trainer = _StepTrainer(
@@ -75,17 +99,26 @@ def train(
         arguments,
         data_collator=collate,
         train_dataset=samples,
-        callbacks=[clock],
+        callbacks=[timer, *callbacks],
     )
-    trainer.recipe, trainer.clock = recipe, clock
+    trainer.recipe, trainer.timer = recipe, timer
+    trainer.monitor, trainer.whole_model = monitor, model
     trainer.remove_callback(PrinterCallback)
-    with clock.catching_interrupts(), suppress(_NothingLeft):
+    vars(samples)["share_done"] = lambda: timer.share_done(trainer.state.global_step)
+    if monitor and checkpoint:
+        monitor.load(checkpoint)
+    elif monitor:
+        monitor.measure(model, 0)
+    with timer.catching_interrupts(), suppress(_NothingLeft):
         trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
-    if clock.interrupted:
+    if timer.interrupted:
         raise KeyboardInterrupt(f"Saved a checkpoint in {out}. Continue with --resume.")
     trainer.copy_weights_to(model)
-    waiting = trainer.seconds_waiting / max(clock.seconds - spent, 1e-9)
-    return Summary(trainer.state.global_step, clock.seconds, trainer.recent_loss, waiting)
+    if monitor and timer.share_done(trainer.state.global_step) < 1:
+        # A callback stopped the training.
+        monitor.measure(model, trainer.state.global_step)
+    waiting = trainer.seconds_waiting / max(timer.seconds - spent, 1e-9)
+    return Summary(trainer.state.global_step, timer.seconds, trainer.recent_loss, waiting)
 
 
 def _arguments(out: Path, settings: Settings, recipe: Recipe) -> TrainingArguments:
@@ -95,7 +128,7 @@ def _arguments(out: Path, settings: Settings, recipe: Recipe) -> TrainingArgumen
         native = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bf16" if recipe.mixed_precision and native else "no"
     if precision == "fp16" and not on_gpu:
-        raise UsageError("fp16 needs a GPU. Use --mixed-precision bf16 or no.")
+        raise UsageError("fp16 needs a GPU. Use $mixed_precision or no.", mixed_precision="bf16")
     arguments = TrainingArguments(
         output_dir=str(out),
         max_steps=settings.steps or _UNLIMITED_STEPS,
@@ -109,6 +142,10 @@ def _arguments(out: Path, settings: Settings, recipe: Recipe) -> TrainingArgumen
         logging_steps=50,
         logging_nan_inf_filter=False,
         ignore_data_skip=True,
+        remove_unused_columns=False,
+        ddp_broadcast_buffers=False,
+        # A batch of one store leaves the weights of the others' variables unused.
+        ddp_find_unused_parameters=True,
         disable_tqdm=True,
         report_to=settings.report_to or "none",
     )
@@ -123,12 +160,14 @@ class _NothingLeft(Exception):
 
 class _StepTrainer(Trainer):
     recipe: Recipe
-    clock: Clock
+    timer: Timer
+    monitor: Monitor | None
+    whole_model: PreTrainedModel
     seconds_waiting = 0.0
     recent_loss = float("nan")
 
     def create_optimizer(self, model: Any = None) -> Any:
-        model, rate = model or self.model, self.clock.run["learning_rate"]
+        model, rate = model or self.model, self.timer.run["learning_rate"]
         if self.recipe.matrix_rate is None:
             from phaedra_stack.training import paper_optimizer
 
@@ -139,22 +178,22 @@ class _StepTrainer(Trainer):
                 model, self.recipe.matrix_rate * rate / self.recipe.rate, rate
             )
             self.warmup_steps = WARMUP_STEPS
-        self.own_optimizer: Any = self.optimizer
+        self.plain_optimizer: Any = self.optimizer
         return self.optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         def factor(step: int) -> float:
-            left = (1 - self.clock.share_done(step)) / DECAYING_SHARE
+            left = (1 - self.timer.share_done(step)) / DECAYING_SHARE
             constant = self.recipe.matrix_rate is None
             return min((step + 1) / self.warmup_steps, 1.0, 1.0 if constant else left)
 
-        self.lr_scheduler = LambdaLR(self.own_optimizer, factor)
+        self.lr_scheduler = LambdaLR(self.plain_optimizer, factor)
         return self.lr_scheduler
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         def indices() -> Iterator[list[int]]:
             rank, ranks = self.args.process_index, self.args.world_size
-            size = self.clock.run["batch_size"]
+            size = self.timer.run["batch_size"]
             for first in count(self.state.global_step * size, size):
                 yield list(range(first + rank, first + size, ranks))
 
@@ -162,7 +201,7 @@ class _StepTrainer(Trainer):
         return DataLoader(dataset, batch_sampler=indices(), collate_fn=self.data_collator)
 
     def get_batch_samples(self, epoch_iterator: Any, num_batches: int, device: Any) -> Any:
-        if self.clock.share_done(self.state.global_step) >= 1:
+        if self.timer.share_done(self.state.global_step) >= 1:
             raise _NothingLeft
         started = time.perf_counter()
         batches = [next(epoch_iterator) for _ in range(num_batches)]
@@ -178,11 +217,21 @@ class _StepTrainer(Trainer):
         self.recent_loss = 0.98 * recent + 0.02 * shared
         return loss
 
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        if self.monitor is None:
+            return {}
+        self._gather_into(self.whole_model)
+        scores = self.monitor.measure(self.whole_model, self.state.global_step)
+        self.log(dict(scores))
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, scores)
+        return scores
+
     def _require_finite(self, finite: bool, fault: str) -> None:
         if not finite:
             raise UsageError(
                 f"{fault} after {self.state.global_step} steps. Any checkpoint in "
-                f"{self.args.output_dir} is from before. Train with a lower --learning-rate."
+                f"{self.args.output_dir} is from before. Train with a lower $learning_rate.",
+                learning_rate=...,
             )
 
     def _save_checkpoint(self, model: Any, *args: Any, **kwargs: Any) -> None:
@@ -193,19 +242,24 @@ class _StepTrainer(Trainer):
         draft = Path(self.args.output_dir or "") / f"checkpoint-{self.state.global_step}"
         with folder.writing(draft, "Any earlier checkpoint is kept"):
             super()._save_checkpoint(model, *args, **kwargs)
+            if self.monitor and self.args.should_save:
+                self.monitor.save(draft)
         # A pickle with this machine's paths, which resuming does not read.
         (draft / TRAINING_ARGS_NAME).unlink(missing_ok=True)
 
     def copy_weights_to(self, model: PreTrainedModel) -> None:
         """The final weights, whole and for use: the averaged ones, where the recipe has them."""
-        getattr(self.own_optimizer, "adopt_averages", lambda: None)()
-        trained: Any = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        getattr(self.plain_optimizer, "adopt_averages", lambda: None)()
+        self._gather_into(model)
+        self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+        model.eval()
+
+    def _gather_into(self, model: PreTrainedModel) -> None:
         if self.is_fsdp_enabled:
-            tensors = trained.state_dict().items()
+            tensors = self.accelerator.unwrap_model(self.model).state_dict().items()
             model.load_state_dict(
                 {n: x.full_tensor() if isinstance(x, DTensor) else x for n, x in tensors}
             )
-        model.eval()
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0

@@ -3,79 +3,134 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
+import numpy as np
+import torch
+
 from phaedra_ar import SequenceLayout
-from phaedra_data import DataError, TokenStore
+from phaedra_data import DataError, Description, TokenStore
 from phaedra_data.core.calendar_fields import CLOCKS, year_seconds
 from phaedra_data.core.grid import Orientation
 from phaedra_data.core.names import find, require
-from phaedra_stack.errors import UsageError
-from phaedra_stack.forecasting.sources import (
+from phaedra_stack.conditioning.parameters import (
     HOLES,
+    LAST_LEAD,
+    LEAD,
     SOURCE,
     ParameterRange,
-    TrainedSource,
     clock_names,
     source_scalars,
+    usual_step,
 )
-from phaedra_stack.training.sequences import StoreSequences
+from phaedra_stack.conditioning.sources import TrainedSource
+from phaedra_stack.errors import UsageError
+from phaedra_stack.tasks import TASKS, Task
 from phaedra_tokenizer import PhaedraTokenizer
 
+# With a greater share of uneven steps, the model is told each step's length. Fewer are gaps.
+UNEVEN_SHARE = 0.1
+# In usual steps. A longer one is a gap in any case.
+LONGEST_STEP = 8
 
-def lay_out(
-    stores: Sequence[TokenStore],
-    tokenizer: PhaedraTokenizer,
-    given: Sequence[str],
-    earlier: Mapping[str, ParameterRange],
-) -> list[StoreSequences]:
-    """`earlier` are the ranges of the model that is fine-tuned, if any."""
-    for store in stores:
-        _check_series(store)
+
+@dataclass(frozen=True)
+class LaidOutStore:
+    store: TokenStore
+    trained: TrainedSource
+    ranges: Mapping[str, ParameterRange]
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Where the store has each of the layout's variables."""
+        names = self.store.description.channel_names
+        return [names.index(name) for name in self.trained.layout.variables]
+
+    def conditions(self, trajectory: int, frame: int, holes: np.ndarray | None) -> torch.Tensor:
+        """For the prediction of that frame."""
+        description = self.store.description
+        parameters = {name: each[trajectory] for name, each in description.parameters.items()}
+        times = description.times(trajectory)[: frame + 1][-3:]
+        clock = (times[-1], year_seconds(description)) if self.trained.has_clock else None
+        return self.trained.conditions(self.ranges, parameters, clock, holes, np.diff(times).tolist())
+
+
+@dataclass(frozen=True)
+class Request:
+    """What decides the layouts.
+
+    Attributes:
+        earlier: The ranges of the model that is fine-tuned, if any.
+        drafts: The model reads decoded fields. One that reads ids is also told each source's
+            statistics and its holes.
+    """
+
+    tokenizer: PhaedraTokenizer
+    given: Sequence[str]
+    earlier: Mapping[str, ParameterRange]
+    context: int = 1
+    task: Task = TASKS["forecast"]
+    drafts: bool = True
+
+
+def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore]:
     for pair in combinations(stores, 2):
-        _check_orientation(*pair)
+        _check_alike(*pair)
     known = [n for s in stores for n in (*s.description.variables, *s.description.channel_names)]
-    asked = {_given_name(typed, dict.fromkeys(known)) for typed in given}
-    scalars = [source_scalars(store.description) for store in stores]
-    conditioned = any(own != scalars[0] for own in scalars) or any(
-        name.startswith(SOURCE) for name in earlier
+    parameters = [name for store in stores for name in store.description.parameters]
+    names = {_given_name(typed, known, parameters) for typed in request.given}
+    asked, scalars = names - set(parameters), [source_scalars(s.description) for s in stores]
+    told_of_sources = not request.drafts and (
+        any(one != scalars[0] for one in scalars)
+        or any(name.startswith(SOURCE) for name in request.earlier)
     )
     values: dict[str, list[float]] = defaultdict(list)
-    for store, own in zip(stores, scalars, strict=True):
+    layouts, kinds = [], dict[str, int]()
+    for store, of_source in zip(stores, scalars, strict=True):
         trained_on = [span.trajectory for span in store.manifest.splits["train"]] or [0]
         for name, each in store.description.parameters.items():
             values[name] += [each[trajectory] for trajectory in trained_on]
-        for name in own if conditioned else ():
-            values[name].append(own[name])
-    ranges = {name: ParameterRange.of(own, earlier.get(name)) for name, own in values.items()}
-    laid_out = []
-    for store, own in zip(stores, scalars, strict=True):
-        conditions = [*(own if conditioned else ()), *_site_fields(store, asked - set(known))]
-        layout = _layout(store, tokenizer, asked, conditions)
-        laid_out.append(StoreSequences(store, TrainedSource(store.description, layout), ranges))
-    return laid_out
+        conditions = {name: [value] for name, value in of_source.items() if told_of_sources}
+        conditions |= _leads(store, request)
+        for name, seen in conditions.items():
+            values[name] += seen
+        extra = [*conditions, *_site_fields(store, asked - set(known), request)]
+        # Stores that a model cannot tell apart are one source.
+        kind = repr((store.description.grid, of_source, sorted(store.description.parameters), extra))
+        layouts.append(_layout(store, request, asked, extra, kinds.setdefault(kind, len(kinds))))
+    ranges = {n: ParameterRange.of(seen, request.earlier.get(n)) for n, seen in values.items()}
+    context = request.context if request.drafts else None
+    return [
+        LaidOutStore(store, TrainedSource(store.description, layout, context=context), ranges)
+        for store, layout in zip(stores, layouts, strict=True)
+    ]
 
 
-def _given_name(typed: str, known: Mapping[str, None]) -> str:
+def _given_name(typed: str, variables: list[str], parameters: list[str]) -> str:
+    """A parameter may be named too, though it is given in any case."""
+    known = dict.fromkeys([*variables, *parameters])
     clock = find(typed.replace("-", "_").replace(" ", "_"), CLOCKS)
     return find(typed, known) or clock or require(typed, [*known, *CLOCKS], "variable")
 
 
-def _site_fields(store: TokenStore, clocks: set[str]) -> list[str]:
+def _site_fields(store: TokenStore, clocks: set[str], request: Request) -> list[str]:
     if clocks:
         year_seconds(store.description)
         if any(span.symmetry for span in store.manifest.splits["train"]):
             raise UsageError(
-                f"Mirrored fields have no local time. Encode {store.path} without --augment."
+                f"Mirrored fields have no local time. Encode {store.path} without $augment.",
+                augment=...,
             )
-    has_holes = store.row(0, 0).holes is not None
+    has_holes = not request.drafts and store.row(0, 0).holes is not None
     return [*clock_names(store.description, clocks), *[HOLES] * has_holes]
 
 
 def _layout(
-    store: TokenStore, tokenizer: PhaedraTokenizer, asked: set[str], conditions: list[str]
+    store: TokenStore, request: Request, asked: set[str], conditions: list[str], source: int
 ) -> SequenceLayout:
-    description, patch = store.description, tokenizer.config.patch_size
+    description, tokenizer = store.description, request.tokenizer
     grid, names = tokenizer.token_grid(description.grid.size), description.channel_names
     if any(stream.grid != grid for stream in store.manifest.streams.values()):
         raise UsageError(
@@ -89,38 +144,74 @@ def _layout(
     )
     if len(givens) == len(names):
         raise UsageError(
-            "Every variable is given, and none is left to predict. Name fewer in --given."
+            "Every variable is given, and none is left to predict. Name fewer in $given.", given=...
         )
-    first, second = (axis.periodic and axis.size % patch == 0 for axis in description.grid.axes)
+    if not givens and not request.task.reads_predicted:
+        raise UsageError(
+            f"A map learns some variables from others. Name its inputs in $given, from: "
+            f"{', '.join(description.variables)}.",
+            given=...,
+        )
+    sides = zip(description.grid.axes, tokenizer.patch_shape(len(grid)), strict=True)
     return SequenceLayout(
         grid=grid,
         variables=(*givens, *sorted(set(names) - set(givens))),
         givens=tuple(givens),
-        periodic=(first, second),
+        # Ids wrap around only where the patches tile the axis.
+        periodic=tuple(a.periodic and (request.drafts or a.size % side == 0) for a, side in sides),
         parameters=(*sorted(description.parameters), *sorted(conditions)),
         streams={name: stream.size for name, stream in tokenizer.streams.items()},
+        source=source,
     )
 
 
-def _check_series(store: TokenStore) -> None:
-    description = store.description
+def step_lengths(description: Description, trajectory: int, usual: float) -> np.ndarray:
+    """In `usual` steps, with NaN for a gap."""
+    lengths = np.diff(description.times(trajectory)) / usual
+    return np.where((lengths > 0) & (lengths <= LONGEST_STEP), lengths, np.nan)
+
+
+def _leads(store: TokenStore, request: Request) -> dict[str, list[float]]:
+    """The ends of the steps' range, if they are uneven enough to be told to the model."""
+    description, trajectories = store.description, range(len(store.description.lengths))
+    if not request.task.in_time:
+        return {}
     if max(description.lengths) < 2:
         raise UsageError(
-            f"{store.path} is steady: it has no frames that follow each other. If one of its axes "
-            "is time, encode it again with --dims, or its files with --join time."
+            f"{store.path} is steady: it has no frames that follow each other. To learn some "
+            "variables from others, pass $task and $given. If one of its axes is time, encode it "
+            "again with $dims, or its files with $join.",
+            task="map",
+            given=...,
+            dims=...,
+            join="time",
         )
-    uneven = sum(len(description.breaks(i)) for i in range(len(description.lengths)))
-    if 2 * uneven > sum(description.lengths) - len(description.lengths):
+    uneven = sum(len(description.breaks(i)) for i in trajectories)
+    share = uneven / (sum(description.lengths) - len(trajectories))
+    if not request.drafts and share > 0.5:
         raise UsageError(
-            f"The times of {store.path} are uneven, and a surrogate has one time step. Resample "
-            "them."
+            f"The times of {store.path} are uneven, and a model that reads ids has one time step. "
+            "Resample them, or use $preset.",
+            preset="small",
         )
+    usual = usual_step(description)
+    lengths = np.concatenate([step_lengths(description, i, usual) for i in trajectories])
+    if not request.drafts or share - np.isnan(lengths).mean() <= UNEVEN_SHARE:
+        return {}
+    ends = [float(np.nanmin(lengths)), float(np.nanmax(lengths))]
+    return dict.fromkeys((LEAD, LAST_LEAD)[: request.context], ends)
 
 
-def _check_orientation(first: TokenStore, other: TokenStore) -> None:
-    """Nothing tells the model that one grid is another's mirror image."""
+def _check_alike(first: TokenStore, other: TokenStore) -> None:
+    ours, theirs = first.description.grid, other.description.grid
+    if ours.rank != theirs.rank:
+        raise UsageError(
+            f"{first.path} has a grid of {ours.rank} axes, and {other.path} one of {theirs.rank}. "
+            "Train a model for each."
+        )
+    # Nothing tells the model that one grid is another's mirror image.
     with suppress(DataError):
-        if first.description.grid.orient(other.description.grid, "") != Orientation():
+        if ours.orient(theirs, "") != Orientation():
             raise UsageError(
                 f"{first.path} and {other.path} differ in the order or direction of their axes. "
                 "Encode their files together."

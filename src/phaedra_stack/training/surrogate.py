@@ -1,32 +1,31 @@
 """Trains or fine-tunes a surrogate on token stores."""
 
-import warnings
+import json
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from transformers import PreTrainedModel, set_seed
+from transformers import TrainerCallback, set_seed
+from transformers.utils import CONFIG_NAME
 
-from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, Vocabulary, stock
+from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, stock
 from phaedra_data import TokenStore
+from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
-from phaedra_stack.forecasting.forecaster import Forecaster
-from phaedra_stack.forecasting.loading import FORECASTER_FILE
-from phaedra_stack.forecasting.sources import HOLES, TrainedSource, source_scalars
 from phaedra_stack.stores.decoding import tokenizer_of
 from phaedra_stack.stores.provenance import variable_table
+from phaedra_stack.tasks import task_named
 from phaedra_stack.training import folder
+from phaedra_stack.training.courses import Course, Plan
+from phaedra_stack.training.draft_course import DraftCourse, Physics
+from phaedra_stack.training.loading import FORECASTER_FILE
 from phaedra_stack.training.loop import Summary, train
-from phaedra_stack.training.sequences import CONTEXT_NOISE, Sequences, StoreSequences
-from phaedra_stack.training.settings import Recipe, Settings
-from phaedra_stack.training.stores import lay_out
-from phaedra_stack.training.validation import one_step_scores, with_fitted_noise
+from phaedra_stack.training.settings import Settings
+from phaedra_stack.training.stores import Request, lay_out
+from phaedra_stack.training.token_course import TokenCourse
+from phaedra_stack.training.trained import TrainedModel
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
-
-# Fine-tuning on a new equation did worse at half these rates.
-RECIPE = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
-WIDE = Recipe(batch_size=8, rate=0.0005, matrix_rate=0.004, mixed_precision=True)
-WIDE_FROM = 384
 
 
 def train_surrogate(
@@ -40,6 +39,13 @@ def train_surrogate(
     tokenizer: str | Path | PhaedraTokenizer | None = None,
     overwrite: bool = False,
     context_noise: float | None = None,
+    *,
+    task: str | None = None,
+    symmetries: bool = False,
+    conserve: Sequence[str] = (),
+    callbacks: Sequence[TrainerCallback] = (),
+    unnamed: Sequence[TokenStore] = (),
+    drafts: bool = True,
 ) -> Summary:
     """Trains on the stores' training splits, and saves a folder that `Forecaster` loads.
 
@@ -51,110 +57,101 @@ def train_surrogate(
             are. `time_of_day` and `season` are taken from the dates.
         context: The frames that a prediction sees: by default 1, or as many as `start` does.
         tokenizer: Where the stores' tokenizer is, if not where they say.
-        context_noise: The deviation, in levels, of noise on the context's amplitudes: by default
-            0.3. More steadies long rollouts, and costs accuracy in short ones.
+        context_noise: The deviation of noise on the context's patch means, in levels of 0.02
+            standard deviations. It steadies long rollouts, and costs accuracy in short ones.
+        task: `forecast`, `map` or `fill`: by default the first, or that of `start`.
+        symmetries: Train on flips and transposes too, with vectors' components transformed.
+        conserve: Variables whose area-weighted means a forecast holds.
+        unnamed: More stores, of which the model is told nothing, so that it learns to read the
+            dynamics from its context and can forecast unknown variables.
+        drafts: False trains the network that reads the ids themselves, as `compact-flows` does.
     """
     stores, out = [stores] if isinstance(stores, TokenStore) else stores, Path(out)
-    with folder.claimed(out, settings.resume, overwrite, [*stores, start, tokenizer, preset]):
-        base = Forecaster.from_pretrained(start) if start else None
-        tokenizer = tokenizer_of(stores[0], base.tokenizer if base else tokenizer)
-        for store in stores:
-            tokenizer_of(store, tokenizer)
-        data = lay_out(stores, tokenizer, given, base.ranges if base else {})
-        if context is None:
-            context = base.context if base else 1
-        if context < 1:
-            raise UsageError(f"--context is {context}. A prediction needs at least 1 frame.")
-        noise = CONTEXT_NOISE if context_noise is None else context_noise
-        if not 0 <= noise < 1000:
+    _check_options(preset, context, context_noise)
+    inputs = [*stores, *unnamed, start, tokenizer, preset]
+    with folder.claimed(out, settings.resume, overwrite, inputs):
+        base = TrainedModel.from_pretrained(start) if start else None
+        is_stock = not isinstance(base.model, PhaedraForCausalLM) if base else preset not in PRESETS
+        drafts = drafts and not is_stock and not (settings.resume and _began_on_ids(out))
+        chosen = task_named(task or (base.task if base else "forecast"))
+        if not drafts and (symmetries or conserve or unnamed or not chosen.in_time):
             raise UsageError(
-                f"--context-noise is {noise}. Give a number of levels from 0, such as 0.5."
+                "$task, $symmetries and $conserve need a model that drafts fields. Leave them out, "
+                "or start a new training with $preset.",
+                **dict.fromkeys(("task", "symmetries", "conserve"), ...),
+                preset="small",
             )
+        if not chosen.in_time and (context or 1) > 1:
+            raise UsageError(f"A {chosen.name} sees one frame. Leave out $context.", context=...)
+        request = Request(
+            _shared_tokenizer([*stores, *unnamed], tokenizer, base),
+            given,
+            base.ranges if base else {},
+            context or (base.context if base and chosen.in_time else 1),
+            chosen,
+            drafts,
+        )
+        data = lay_out(stores, request)
+        plan = Plan(data, request, settings, str(start or preset), base, context_noise)
         set_seed(settings.seed)
-        model = _model(base, preset, [own.trained for own in data], tokenizer, context)
-        recipe = WIDE if model.config.hidden_size >= WIDE_FROM else RECIPE
-        samples = Sequences(data, model, settings.seed, recipe.global_batch(settings), noise)
-        checksums = [sorted(store.manifest.checksums.values()) for store in stores]
-        facts = [
-            checksums,
-            [own.trained.layout for own in data],
-            str(start or preset),
-            context,
-            noise,
-        ]
-        summary = train(model, samples, out, settings, recipe, facts, samples.collate)
+        physics = Physics(symmetries, tuple(conserve))
+        course: Course = DraftCourse(plan, physics, unnamed) if drafts else TokenCourse(plan)
+        summary = train(
+            *(course.model, course.samples, out, settings, course.recipe, course.identity),
+            *(course.collate, callbacks, course.monitor),
+        )
         origin = base.provenance.inherited(start) if base else Provenance()
-        folder.save(lambda: _finished(model, tokenizer, data, origin), out, FORECASTER_FILE)
+        for store in (*stores, *unnamed):
+            origin = origin.joined(Provenance(**store.manifest.provenance))
+        folder.save(lambda: _finished(course, plan, summary, origin), out, FORECASTER_FILE)
+    if best := getattr(course.monitor, "best", None):
+        return replace(summary, error=best.error, baseline=best.baseline, best_step=best.step)
     return summary
 
 
-def _model(
-    base: Forecaster | None,
-    preset: str,
-    sources: list[TrainedSource],
-    tokenizer: PhaedraTokenizer,
-    context: int,
-) -> PreTrainedModel:
-    layout, streams = sources[0].layout, tokenizer.streams
-    shared: dict[str, Any] = {"context": context, "tokenizer_fingerprint": tokenizer.fingerprint}
-    if base and not isinstance(base.model, PhaedraForCausalLM):
-        _check_stock(sources)
-        if (layout, context) != (base.sources[0].layout, base.context):
-            raise UsageError(
-                "A stock language model knows one grid, context and set of variables. Fine-tune "
-                "it on the same, or train a new one with --preset."
-            )
-        return base.model
-    if not base and preset not in PRESETS and stock.is_stock(preset):
-        _check_stock(sources)
-        return stock.stock_model(preset, layout, **shared)
-    if not all(stream.ordered for stream in streams.values()):
-        raise UsageError(
-            "The ids of a learned codebook have no order, and this model predicts ids as numbers. "
-            "Encode with an FSQ tokenizer, or use --preset llama."
-        )
-    for key, kind in (("variable_names", "variables"), ("parameter_names", "parameters")):
-        names = [name for source in sources for name in getattr(source.layout, kind)]
-        shared[key] = [*(getattr(base.model.config, key) if base else ()), *names]
-    if base and isinstance(base.model, PhaedraForCausalLM):
-        return base.model.adapted(layout, **shared)
-    if preset not in PRESETS:
+def _check_options(preset: str, context: int | None, noise: float | None) -> None:
+    if preset not in PRESETS and not stock.is_stock(preset):
         raise UsageError(
             f"Unknown preset {preset!r}. Use {', '.join(PRESETS)}, a causal model type of "
             "transformers such as llama, or the path of a config.json."
         )
-    levels = [list(stream.levels) for stream in streams.values()]
-    config = PhaedraARConfig.from_preset(
-        preset, layout, stream_names=list(streams), stream_levels=levels, **shared
-    )
-    return PhaedraForCausalLM(config, Vocabulary(streams.values()))
-
-
-def _check_stock(sources: list[TrainedSource]) -> None:
-    layout = sources[0].layout
-    if {*layout.parameters} - {HOLES} or any(source.layout != layout for source in sources):
+    if context is not None and context < 1:
+        raise UsageError(f"$context is {context}. A prediction needs at least 1 frame.", context=...)
+    if not 0 <= (noise or 0) < 1000:
         raise UsageError(
-            "A stock language model reads only ids: no parameters or clocks, and nothing that "
-            "tells unlike stores apart. Leave those out, or use the preset small."
+            f"$context_noise is {noise}. Give a number of levels from 0, such as 0.5.",
+            context_noise=...,
         )
-    if layout.parameters:
-        warnings.warn("A stock language model is not told where the holes are.", stacklevel=2)
 
 
-def _finished(
-    model: PreTrainedModel,
-    tokenizer: PhaedraTokenizer,
-    data: list[StoreSequences],
-    origin: Provenance,
-) -> Forecaster:
-    """Stores that the model cannot tell apart are one source."""
-    distinct: dict[str, StoreSequences] = {}
-    for own in data:
-        distinct.setdefault(repr((own.trained.layout, source_scalars(own.store.description))), own)
-        origin = origin.joined(Provenance(**own.store.manifest.provenance))
-    for own in distinct.values():
-        scores = one_step_scores(model, tokenizer, own)
-        origin.variables += variable_table(own.store.description, scores)
-    model.config.parameter_defaults = data[0].trained.constant_conditions(data[0].ranges)
-    sources = [with_fitted_noise(model, own) for own in distinct.values()]
-    return Forecaster(model, tokenizer, sources, data[0].ranges, origin)
+def _began_on_ids(out: Path) -> bool:
+    """The first release trained the network that reads ids, and its checkpoints go on as that."""
+    for file in (file for file in outputs.MODEL.unfinished(out) if file.name == CONFIG_NAME):
+        with suppress(ValueError):
+            config = json.loads(file.read_bytes())
+            if config.get("model_type") == PhaedraARConfig.model_type:
+                return not config.get("drafts")
+    return False
+
+
+def _shared_tokenizer(
+    stores: Sequence[TokenStore],
+    named: str | Path | PhaedraTokenizer | None,
+    base: TrainedModel | None,
+) -> PhaedraTokenizer:
+    """A pretrained model's own copy serves, if it is the one that made the stores."""
+    if named is None and base and base.tokenizer.fingerprint == stores[0].fingerprint:
+        named = base.tokenizer
+    tokenizer = tokenizer_of(stores[0], named)
+    for store in stores:
+        tokenizer_of(store, tokenizer)
+    return tokenizer
+
+
+def _finished(course: Course, plan: Plan, summary: Summary, origin: Provenance) -> TrainedModel:
+    finished, first = course.finish(summary), plan.data[0]
+    for source, scores in finished:
+        origin.variables += variable_table(source.description, scores)
+    course.model.config.parameter_defaults = first.trained.constant_conditions(first.ranges)
+    sources = [source for source, _ in finished]
+    return TrainedModel(course.model, plan.request.tokenizer, sources, first.ranges, origin)

@@ -1,87 +1,121 @@
-"""What is measured on a surrogate's validation split once it is trained."""
+"""Short rollouts on held-out runs while a draft trains, and the best weights so far."""
 
+import json
 import math
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from phaedra_ar import Noise, PhaedraForCausalLM, deinterleave
-from phaedra_data.metrics import Averages, pointwise_errors
-from phaedra_data.store.manifest import Row
-from phaedra_stack.forecasting.sources import TrainedSource
-from phaedra_stack.stores.channels import ChannelCodec, one_channel
-from phaedra_stack.training.sequences import StoreSequences
-from phaedra_tokenizer import PhaedraTokenizer
+from phaedra_ar import PhaedraForCausalLM
+from phaedra_ar.grids import fill_holes
+from phaedra_ar.losses import Examples
+from phaedra_ar.rollouts import Rollout, State, mean_squares
+from phaedra_stack.training.batches import sites_of
+from phaedra_stack.training.examples import StoreExamples
 
-RUNS, STEPS = 12, 3
-# Bound the work on large frames.
-FITTED_POINTS, SCORED_POINTS = 2**22, 2**17
-
-
-def _runs(own: StoreSequences, context: int, points: int) -> tuple[list[list[Row]], str]:
-    """Evenly spread runs of frames, and their split: the training one if there is no other."""
-    windows, split = next(
-        (windows, split)
-        for split in ("validation", "train")
-        for steps in (STEPS, 1)
-        if (windows := own.store.windows(context + steps, split))
-    )
-    count = max(1, min(RUNS, len(windows), points // own.store.description.frame_points))
-    return [windows.rows((2 * i + 1) * len(windows) // (2 * count)) for i in range(count)], split
+STEPS = 12
+# Over all runs, steps and sources.
+SITES = 2**15
+# The shares of a training after which it is validated.
+SHARES = (0.05, 0.1, 0.2, 0.35, 0.55, 0.75, 0.9, 1.0)
+_WEIGHTS_FILE, _RECORD_FILE = "best.safetensors", "best.json"
+# An error beyond this many deviations is simply a failure.
+_WORST = 1e3
 
 
-def _batched(own: StoreSequences, rows: list[Row], model: Any) -> dict[str, torch.Tensor]:
-    return {name: x[None].to(model.device) for name, x in own.inputs(rows).items()}
+@dataclass(frozen=True)
+class Score:
+    """RMSE in deviations, as a geometric mean over the steps. `baseline` is persistence's."""
+
+    error: float
+    baseline: float
+    step: int = 0
 
 
-def with_fitted_noise(model: Any, own: StoreSequences) -> TrainedSource:
-    """A stock language model sees its earlier sites, and so needs no correlation from outside."""
-    layout, context = own.trained.layout, model.config.context
-    if not isinstance(model, PhaedraForCausalLM):
-        return replace(own.trained, noises=(Noise(),) * len(layout.streams))
-    scores = [
-        [
-            model.normal_scores(layout=layout, **_batched(own, rows[t : t + context + 1], model))
-            for t in range(len(rows) - context)
-        ]
-        for rows in _runs(own, context, FITTED_POINTS)[0]
-    ]
-    noises = (
-        Noise.fitted(torch.cat([frame[s] for frame in run]) for run in scores)
-        for s in range(len(layout.streams))
-    )
-    return replace(own.trained, noises=tuple(noises))
+def rolled_out(
+    rollout: Rollout, batch: Examples, noises: Iterator[Tensor] | None = None
+) -> Iterator[Tensor]:
+    for target, parameters in zip(batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True):
+        yield rollout.step(parameters, target[:, : rollout.count], noises and next(noises))
 
 
-def one_step_scores(
-    model: Any, tokenizer: PhaedraTokenizer, own: StoreSequences
-) -> dict[str, dict[str, float | None]]:
-    """Relative L1 against the decoded validation tokens, for the card. Empty without any."""
-    description, layout, context = own.store.description, own.trained.layout, model.config.context
-    runs, split = _runs(own, context, SCORED_POINTS)
-    if split != "validation" or not isinstance(model, PhaedraForCausalLM):
-        return {}
-    codec, errors = ChannelCodec(tokenizer, description), Averages()
-    most = max(1, SCORED_POINTS // math.prod(description.grid.size))
-    for rows in runs:
-        ids, parameters = _batched(own, rows[: context + 1], model).values()
-        guess = next(model.frames_after(ids[:, : -layout.frame_length], layout, parameters))
-        streams = deinterleave(torch.cat([ids, guess], 1)[0].cpu(), layout)
-        for i, name in list(enumerate(layout.variables))[len(layout.givens) :][:most]:
-            c = description.channel_names.index(name)
-            holes = None if (all_holes := rows[context].holes) is None else all_holes[c]
-            before, truth, predicted = (
-                codec.decode(
-                    description.channels[c],
-                    one_channel({n: x[t].numpy() for n, x in streams.items()}, i),
-                    holes,
-                )
-                for t in (-3, -2, -1)
-            )
-            estimates = {"one-step relative L1, %": predicted, "persistence, %": before}
-            errors.add(
-                name,
-                {key: pointwise_errors(truth, x, 1)["relative_l1"] for key, x in estimates.items()},
-            )
-    return errors.by_channel()
+class HeldOutRuns:
+    """Runs of one source, decoded at once, so that a damaged split is found before training."""
+
+    def __init__(self, examples: StoreExamples, steps: int, sites: int, fewest: int = 2) -> None:
+        self.layout, self.split = examples.layout, examples.held_out
+        each = sites_of(examples.data.store.description.grid.size)
+        steps = examples.most_steps(min(steps, max(1, sites // (fewest * each))), self.split)
+        count = max(fewest, sites // (steps * each))
+        self.batches = list(examples.spread(count, steps, self.split))
+
+    def truth(self, batch: Examples) -> Tensor:
+        return batch["targets"][:, :, len(self.layout.givens) :]
+
+    def score(self, model: PhaedraForCausalLM, state: State = State.FIELDS) -> Score:
+        by_step = (errors.mean((0, 2)) for errors in self._errors(model, state))
+        error, baseline = (float(x.clamp(min=1e-9).log().mean().exp()) for x in by_step)
+        return Score(error, baseline)
+
+    def by_channel(self, model: PhaedraForCausalLM) -> list[list[float]]:
+        """The model's RMSE in deviations, and the baseline's."""
+        return [errors.mean((0, 1)).tolist() for errors in self._errors(model, State.FIELDS)]
+
+    @torch.no_grad()
+    def _errors(self, model: PhaedraForCausalLM, state: State) -> tuple[Tensor, Tensor]:
+        """The model's and the baseline's, each [runs, steps, predicted]."""
+        errors, baselines = [], []
+        for batch in self.batches:
+            rollout = Rollout(model.drafting, batch["context"], self.layout, state=state)
+            unchanged = fill_holes(rollout.first, self.layout.periodic)[:, None]
+            frames = torch.stack(list(rolled_out(rollout, batch)), 1).nan_to_num(_WORST)
+            for each, estimate in ((errors, frames), (baselines, unchanged)):
+                wrong = (estimate - self.truth(batch)).clamp(-_WORST, _WORST)
+                each.append(mean_squares(wrong, self.layout.rank).sqrt())
+        return torch.cat(errors), torch.cat(baselines)
+
+
+class Validation:
+    """What the training loop calls. It keeps the weights with the least error.
+
+    Without a validation split it still scores, on training runs, but keeps the last weights.
+    """
+
+    shares: Sequence[float] = SHARES
+
+    def __init__(self, sources: Sequence[StoreExamples]) -> None:
+        self.runs = [HeldOutRuns(one, STEPS, SITES // len(sources)) for one in sources]
+        self.held_out = all(runs.split == "validation" for runs in self.runs)
+        self.baseline_name = sources[0].task.baseline
+        self.best: Score | None = None
+        self.weights: dict[str, Tensor] = {}
+
+    def score(self, model: PhaedraForCausalLM, step: int = 0) -> Score:
+        scores = [runs.score(model) for runs in self.runs]
+        error, baseline = (
+            math.exp(sum(math.log(getattr(score, key)) for score in scores) / len(scores))
+            for key in ("error", "baseline")
+        )
+        return Score(error, baseline, step)
+
+    def measure(self, model: Any, step: int) -> dict[str, float]:
+        score = self.score(model, step)
+        if not (self.held_out and self.best and self.best.error <= score.error):
+            self.best = score
+            self.weights = {name: x.to("cpu", copy=True) for name, x in model.state_dict().items()}
+        return {"eval_error": score.error, f"eval_{self.baseline_name}": score.baseline}
+
+    def save(self, checkpoint: Path) -> None:
+        if self.best:
+            save_file(self.weights, checkpoint / _WEIGHTS_FILE)
+            (checkpoint / _RECORD_FILE).write_text(json.dumps(asdict(self.best)))
+
+    def load(self, checkpoint: Path) -> None:
+        if (checkpoint / _RECORD_FILE).exists():
+            self.best = Score(**json.loads((checkpoint / _RECORD_FILE).read_bytes()))
+            self.weights = load_file(checkpoint / _WEIGHTS_FILE)

@@ -1,6 +1,7 @@
 """The surrogate's settings, and the named presets."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -12,6 +13,10 @@ from phaedra_ar.vocabulary import SPECIAL_TOKENS
 
 FORMAT_VERSION = 2
 PLACEHOLDER = "unnamed:"
+NETWORK_SIZES = (
+    *("hidden_size", "num_hidden_layers", "attention_every", "attention_heads", "attention_group"),
+    *("filtered_channels", "site_size", "site_layers"),
+)
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
     "medium": {
@@ -45,7 +50,8 @@ class PhaedraARConfig(PreTrainedConfig):
         grid, variables, givens, periodic, parameters: The default `SequenceLayout`.
         parameter_defaults: Values for a call that passes no `parameters`.
         tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
-        parameter_ranges: The values, in the data's units, that the model sees as -1 and 1.
+        parameter_ranges: In a window's order, each parameter's name and the values in the data's
+            units that the model sees as -1 and 1.
         drafts: The frame transformer reads decoded fields and drafts the next one. Such a model
             needs its tokenizer. Otherwise it reads the ids themselves.
         linear_paths: The `PathShape` of each training source of a model that drafts.
@@ -78,7 +84,7 @@ class PhaedraARConfig(PreTrainedConfig):
     parameter_defaults: dict[str, float] = field(default_factory=dict)
     tokenizer_fingerprint: str | None = None
     vocab_size: int = 0
-    parameter_ranges: dict[str, list[float]] = field(default_factory=dict)
+    parameter_ranges: list[list[Any]] = field(default_factory=list)
     drafts: bool = False
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"
@@ -115,6 +121,14 @@ class PhaedraARConfig(PreTrainedConfig):
         """The names that stand for any variable, in a model that was pretrained on unnamed ones."""
         return [name for name in self.variable_names if name.startswith(PLACEHOLDER)]
 
+    def rows_of(self, layout: SequenceLayout) -> list[int]:
+        """Where each variable has its weights. An unknown source's take the placeholders'."""
+        names = list(layout.variables)
+        unknown = layout.source is None and not names[0].startswith(PLACEHOLDER)
+        if unknown and self.placeholders:
+            names = (self.placeholders * len(names))[: len(names)]
+        return places_of(names, self.variable_names)
+
     @classmethod
     def from_preset(
         cls, name: str, layout: SequenceLayout | None = None, **changes: Any
@@ -122,6 +136,14 @@ class PhaedraARConfig(PreTrainedConfig):
         if name not in PRESETS:
             raise SurrogateError(f"Unknown preset {name!r}. Use one of: {', '.join(PRESETS)}.")
         return cls(**(PRESETS[name] | (layout_settings(layout) if layout else {}) | changes))
+
+
+def places_of(names: Sequence[str], known: list[str]) -> list[int]:
+    if unknown := [name for name in names if name not in known]:
+        raise SurrogateError(
+            f"The model does not know {unknown}; it knows {known}. Fine-tune it on them."
+        )
+    return [known.index(name) for name in names]
 
 
 _LAYOUT_FIELDS = ("grid", "variables", "givens", "periodic", "parameters")

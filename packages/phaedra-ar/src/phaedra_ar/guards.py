@@ -37,9 +37,9 @@ class Limits:
 
     @classmethod
     def measured(cls, runs: Iterable[Tensor], periodic: Sequence[bool]) -> "Limits":
-        """From runs of frames, each [T, predicted, *grid]."""
+        """From runs of frames, each [T, runs, predicted, *grid]."""
         each = [_extremes(fill_holes(run, periodic), periodic) for run in runs]
-        most = [torch.stack(values).amax(0) for values in zip(*each, strict=True)]
+        most = [torch.cat(values).amax(0) for values in zip(*each, strict=True)]
         return cls((-most[0]).tolist(), *(values.tolist() for values in most[1:]))
 
 

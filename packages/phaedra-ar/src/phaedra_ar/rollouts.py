@@ -132,6 +132,6 @@ class Spread:
         return plain + per_channel(factors, plain.ndim - 2) * (perturbed - plain)
 
 
-def mean_squares(errors: Tensor) -> Tensor:
-    """[B, C] of [B, C, *grid], over the points that are not NaN."""
-    return grid_mean(errors.square(), errors.ndim - 2).flatten(1)
+def mean_squares(errors: Tensor, rank: int) -> Tensor:
+    """Over the points of the grid that are not NaN."""
+    return grid_mean(errors.square(), rank).flatten(-1 - rank)

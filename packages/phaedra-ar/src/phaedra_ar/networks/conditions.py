@@ -35,7 +35,7 @@ def as_conditions(
 
 def scaled_parameters(raw: Any, layout: SequenceLayout, config: PhaedraARConfig) -> Tensor:
     """[B, P] from the data's own values: a mapping by name, or a window's array."""
-    ranges, defaults = config.parameter_ranges, config.parameter_defaults
+    ranges, defaults = _ranges(config), config.parameter_defaults
     wanted = [name for name in ranges if name in layout.parameters]
     if not hasattr(raw, "keys"):
         columns = torch.atleast_2d(torch.as_tensor(raw)).unbind(-1)
@@ -49,6 +49,10 @@ def scaled_parameters(raw: Any, layout: SequenceLayout, config: PhaedraARConfig)
         values[name] = torch.atleast_1d(_scaled(torch.as_tensor(raw[name]), *ranges[name]))
     ordered = torch.broadcast_tensors(*(values[name].float() for name in layout.parameters))
     return torch.stack(ordered, 1)
+
+
+def _ranges(config: PhaedraARConfig) -> dict[str, tuple[float, float]]:
+    return {name: (low, high) for name, low, high in config.parameter_ranges}
 
 
 def _scaled(value: Tensor, low: float, high: float) -> Tensor:
@@ -65,9 +69,9 @@ def check_scaled(parameters: Any, layout: SequenceLayout, config: PhaedraARConfi
     if getattr(parameters, "is_scaled", False):
         return
     for name, column in zip(layout.parameters, parameters.detach().unbind(1), strict=False):
-        if name not in config.parameter_ranges:
+        if name not in _ranges(config):
             continue
-        scaled = _scaled(column, *config.parameter_ranges[name])
+        scaled = _scaled(column, *_ranges(config)[name])
         looks_raw = (scaled.abs() <= 1.001).all() and not torch.allclose(scaled, column.to(scaled))
         message = f"{name} is {float(column[0]):g}, where training's range is -1 to 1. {remedy}"
         if looks_raw and column.abs().max() > 1:

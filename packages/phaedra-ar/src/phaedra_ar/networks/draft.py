@@ -1,6 +1,7 @@
 """Drafts the next frame as a field. All fields are standardised, with NaN at any holes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_ar.configuration import PhaedraARConfig
+from phaedra_ar.configuration import PhaedraARConfig, places_of
 from phaedra_ar.grids import fill_holes
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.conditions import as_conditions
 from phaedra_ar.networks.frame import FrameTransformer
-from phaedra_ar.networks.layers import NameEmbedding, ZeroLinear, places_of
+from phaedra_ar.networks.layers import NameEmbedding, ZeroLinear
 from phaedra_ar.networks.linear import LinearPath, Outline, PathShape, outline_from_context
 from phaedra_ar.networks.patches import PATCH_SIDES, Patching, averaged_offsets
 
@@ -89,6 +90,8 @@ class Drafter(nn.Module):
             offsets: Of the patches. Without them, the draft is the mean over several.
         """
         path, count = self.path(layout), len(layout.givens)
+        if path is None and len(layout.variables) > len(self.config.placeholders) > 0:
+            return self._in_groups(context, layout, offsets)
         context = context[:, -(path.shape.context if path else self.config.context) :]
         conditions = as_conditions(parameters, layout, self.config, context)
         holes, context = context[:, -1].isnan(), fill_holes(context, layout.periodic)
@@ -108,6 +111,16 @@ class Drafter(nn.Module):
         if path and path.shape.conserved:
             change = change - path.mean_change(change, holes[:, count:])
         return Draft(context[:, -1, count:] + change, correction, log_error, outline.scale)
+
+    def _in_groups(
+        self, context: Tensor, layout: SequenceLayout, offsets: Sequence[int] | None
+    ) -> Draft:
+        """More unknown variables than there are placeholders are drafted a few at a time."""
+        drafts, names = [], self.config.placeholders
+        for group in context[:, :, len(layout.givens) :].split(len(names), 2):
+            part = replace(layout, variables=tuple(names[: group.shape[2]]), givens=())
+            drafts.append(self(group, part, offsets=offsets))
+        return Draft(*(torch.cat(parts, 1) for parts in zip(*drafts, strict=True)))
 
     def _embedded(self, conditions: Tensor, layout: SequenceLayout, row: int) -> Tensor:
         """[B, *token grid or ones, D]."""
@@ -130,7 +143,7 @@ class Drafter(nn.Module):
         patchings: list[Patching],
         layout: SequenceLayout,
     ) -> tuple[Tensor, Tensor]:
-        names = places_of(layout.variables, self.config.variable_names)
+        names = self.config.rows_of(layout)
         reader, fields = self._reader(list(inputs), names), torch.cat([newest, *inputs.values()], 1)
         x = torch.cat([patching.cut(fields) for patching in patchings]).flatten(-2)
         x = x.to(reader.dtype) @ reader

@@ -13,7 +13,7 @@ from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.base import Reading, TwoLevels
 from phaedra_ar.networks.draft import Drafter
 from phaedra_ar.networks.heads import AnchoredHead
-from phaedra_ar.networks.layers import NameEmbedding, places_of
+from phaedra_ar.networks.layers import NameEmbedding
 from phaedra_ar.networks.patches import to_patches
 from phaedra_ar.networks.site import SiteTransformer
 from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens
@@ -118,7 +118,7 @@ class DraftingNetwork(TwoLevels):
         return to_patches(fields, patch)
 
     def slots(self, state: Tensor, layout: SequenceLayout) -> Tensor:
-        names = self.variable(places_of(layout.variables, self.config.variable_names))[:, 0]
+        names = self.variable(self.config.rows_of(layout))[:, 0]
         return (self.read_draft(state.to(names.dtype)) + names).unflatten(-1, (len(self.heads), -1))
 
 

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_ar.errors import SurrogateError
-
 
 class ZeroLinear(nn.Linear):
     """Starts at zero, so that the branch that it ends starts as the identity."""
@@ -36,11 +34,3 @@ class NameEmbedding(nn.Module):
 
     def forward(self, names: list[int]) -> Tensor:
         return self.weight[names]
-
-
-def places_of(names: tuple[str, ...], known: list[str]) -> list[int]:
-    if unknown := [name for name in names if name not in known]:
-        raise SurrogateError(
-            f"The model does not know {unknown}; it knows {known}. Fine-tune it on them."
-        )
-    return [known.index(name) for name in names]

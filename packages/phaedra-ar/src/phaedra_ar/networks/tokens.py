@@ -4,13 +4,13 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from phaedra_ar.configuration import PhaedraARConfig
+from phaedra_ar.configuration import PhaedraARConfig, places_of
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.base import Reading, TwoLevels
 from phaedra_ar.networks.conditions import as_conditions
 from phaedra_ar.networks.frame import FrameTransformer
 from phaedra_ar.networks.heads import ScalarHead, StreamHead
-from phaedra_ar.networks.layers import NameEmbedding, places_of
+from phaedra_ar.networks.layers import NameEmbedding
 from phaedra_ar.networks.site import SiteTransformer
 
 
@@ -45,7 +45,7 @@ class TwoLevelNetwork(TwoLevels):
             for s, head in enumerate(self.streams)
         ]
         features.append(torch.ones_like(features[0][..., :1]))
-        reader = self.read(places_of(layout.variables, self.config.variable_names))
+        reader = self.read(self.config.rows_of(layout))
         frames = torch.cat(features, -1).flatten(-2) @ reader.flatten(0, 1)
         conditions = as_conditions(parameters, layout, self.config, context)
         if layout.parameters:
@@ -55,6 +55,6 @@ class TwoLevelNetwork(TwoLevels):
         return Reading(state.flatten(1, 2), context[:, 0].flatten(1, 2))
 
     def slots(self, state: Tensor, layout: SequenceLayout) -> Tensor:
-        writer = self.write(places_of(layout.variables, self.config.variable_names))
+        writer = self.write(self.config.rows_of(layout))
         slots = state @ rearrange(writer, "C D E -> D (C E)")
         return slots.unflatten(-1, (len(layout.variables), len(self.heads), -1))

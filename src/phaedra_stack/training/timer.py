@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,15 @@ SECONDS_BETWEEN_SAVES = 120
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
-class Clock(TrainerCallback):
-    """Keeps the time, and decides for all processes at once when to save and when to stop."""
+class Timer(TrainerCallback):
+    """Keeps the time, and decides for all processes at once when to validate, save and stop."""
 
-    def __init__(self, settings: Settings, spent: float, run: dict[str, Any]) -> None:
-        self.settings, self.run = settings, run
+    def __init__(
+        self, settings: Settings, spent: float, run: dict[str, Any], validated_at: Sequence[float]
+    ) -> None:
+        """`validated_at` are shares of the training."""
+        self.settings, self.run, self.validated_at = settings, run, validated_at
+        self.shown: dict[str, Any] = {}
         self.seconds = self.last_saved = spent
         self.interrupted = self.signalled = False
 
@@ -54,6 +58,7 @@ class Clock(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.origin = time.perf_counter() - self.seconds
+        self.done = self.share_done(state.global_step)
         self.bar = progress(
             "Training",
             100,
@@ -74,11 +79,15 @@ class Clock(TrainerCallback):
         control.should_save = control.should_training_stop or (
             state.global_step % every == 0 if every else overdue
         )
+        control.should_evaluate = any(self.done < share <= done for share in self.validated_at)
+        self.done = done
         self.bar.update(int(100 * done) - self.bar.n)
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if "loss" in kwargs["logs"]:
-            self.bar.set_postfix(step=state.global_step, loss=kwargs["logs"]["loss"], refresh=False)
+        for key, value in kwargs["logs"].items():
+            if key == "loss" or key.startswith("eval_"):
+                self.shown[key.replace("eval_error", "validation").removeprefix("eval_")] = value
+        self.bar.set_postfix({"step": state.global_step} | self.shown, refresh=False)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.last_saved = self.seconds

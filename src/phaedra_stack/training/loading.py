@@ -5,21 +5,21 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 
+from phaedra_ar.bundled import bundled_folders
 from phaedra_stack.errors import UsageError
 from phaedra_tokenizer.hub import explain, is_hub_id
 
 FORECASTER_FILE = "forecaster.json"
-BUNDLED = Path(__file__).parents[1] / "weights"
 
 
 def bundled_names() -> list[str]:
-    return sorted(file.parent.name for file in BUNDLED.glob(f"*/{FORECASTER_FILE}"))
+    return list(bundled_folders())
 
 
 def locate(name: str | Path, subfolder: str, hub_options: dict[str, Any]) -> Path:
     """The local folder with the surrogate's files. A bundled name hides a folder: write ./name."""
     if isinstance(name, str) and name in bundled_names():
-        return BUNDLED / name
+        return bundled_folders()[name]
     folder = Path(name).expanduser()
     remedy = (
         "Name a folder that train-ar wrote, a Hub id such as org/name, or one of: "
@@ -38,8 +38,6 @@ def locate(name: str | Path, subfolder: str, hub_options: dict[str, Any]) -> Pat
             raise UsageError(f"Could not fetch the surrogate {name}. {explain(error)}") from error
     if not (folder / subfolder / FORECASTER_FILE).is_file():
         unfinished = any(folder.glob("checkpoint-*"))
-        raise UsageError(
-            f"{name} holds no finished surrogate. "
-            f"{'Continue its training with --resume.' if unfinished else remedy}"
-        )
+        remedy = "Continue its training with $resume." if unfinished else remedy
+        raise UsageError(f"{name} holds no finished surrogate. {remedy}", resume=True)
     return folder / subfolder

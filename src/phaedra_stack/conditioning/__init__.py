@@ -1,0 +1,1 @@
+"""What a model is told besides the fields: parameters, clocks, statistics and the lead time."""

@@ -1,0 +1,170 @@
+"""How a model that drafts is made, fed and finished."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from phaedra_ar import PhaedraARConfig, PhaedraForCausalLM
+from phaedra_data import DataWarning, TokenStore
+from phaedra_data.core.names import require
+from phaedra_data.sampling.symmetries import symmetries
+from phaedra_stack.conditioning.sources import TrainedSource
+from phaedra_stack.errors import UsageError
+from phaedra_stack.tasks import TASKS
+from phaedra_stack.training import site_level, transfer
+from phaedra_stack.training.batches import Batches, batch_size_for, check_has_windows, sites_of
+from phaedra_stack.training.calibration import calibrated
+from phaedra_stack.training.courses import Course, Plan, new_config
+from phaedra_stack.training.decoded import DecodedFrames, cache_bytes
+from phaedra_stack.training.examples import StoreExamples
+from phaedra_stack.training.loop import Summary
+from phaedra_stack.training.paths import fitted_path
+from phaedra_stack.training.stores import LaidOutStore, lay_out
+from phaedra_stack.training.unnamed import MOST_FRAMES, PLACEHOLDERS, UnnamedExamples
+from phaedra_stack.training.validation import HeldOutRuns, Validation
+
+# What is measured after a training predicts this share of the sites that were trained on, within
+# these bounds.
+_MEASURED_SHARE, _MEASURED_SITES = 1 / 32, (2**11, 2**17)
+# A network that has overfitted is better heard at a part of its strength.
+_WEAKENING = 0.7
+
+
+@dataclass(frozen=True)
+class Physics:
+    """What the user declares of the data."""
+
+    symmetries: bool = False
+    conserve: Sequence[str] = ()
+
+
+class DraftCourse(Course):
+    monitor: Validation
+
+    def __init__(self, plan: Plan, physics: Physics, unnamed: Sequence[TokenStore] = ()) -> None:
+        self.plan, self.noise = plan, plan.noise or 0.0
+        stores = [*(data.store for data in plan.data), *unnamed]
+        self.total_points = sum(map(_points_in, stores))
+        self.examples = [self._examples(data, physics.symmetries) for data in plan.data]
+        self.unnamed = [self._unnamed(store) for store in unnamed]
+        # Stores that the model cannot tell apart are one source, and the first stands for all.
+        self.sources = list({one.layout.source: one for one in self.examples[::-1]}.values())
+        self.sources.sort(key=lambda one: one.layout.source or 0)
+        for examples in self.examples:
+            check_has_windows(examples)
+        conserved = _conserved_channels(plan, physics.conserve)
+        self.monitor = Validation(self.sources)
+        self.model = self._model(conserved)
+        sizes = [store.description.grid.size for store in stores]
+        self.recipe = plan.recipe(self.model, batch_size_for(sizes))
+        self.batch = self.recipe.global_batch(plan.settings)
+        self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
+        self.samples = Batches(self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise)
+        self.collate = self.samples.collate
+        checksums = [sorted(store.manifest.checksums.values()) for store in unnamed]
+        self.identity = [*plan.identity(self.noise), plan.request.task.name, physics, checksums]
+
+    def _examples(self, data: LaidOutStore, mirrored: bool = False) -> StoreExamples:
+        request, description = self.plan.request, data.store.description
+        share = _points_in(data.store) / self.total_points
+        most_bytes = int(share * cache_bytes(request.tokenizer.device))
+        frames = DecodedFrames(data, request.tokenizer, most_bytes)
+        mirrors = symmetries(description) if mirrored else ()
+        return StoreExamples(data, frames, request.task, request.context, mirrors)
+
+    def _unnamed(self, store: TokenStore) -> UnnamedExamples:
+        """A steady store is a map from its first variable."""
+        names, steady = store.description.channel_names, max(store.description.lengths) < 2
+        if len(names) > len(PLACEHOLDERS):
+            raise UsageError(f"{store.path} has over {len(PLACEHOLDERS)} channels. Encode fewer.")
+        task, context = (TASKS["map"], 1) if steady else (TASKS["forecast"], MOST_FRAMES)
+        request = replace(self.plan.request, given=names[:steady], task=task, context=context)
+        examples = replace(self._examples(lay_out([store], request)[0]), task=task, context=context)
+        check_has_windows(examples)
+        return UnnamedExamples(examples)
+
+    def _model(self, conserved: Sequence[str]) -> PhaedraForCausalLM:
+        plan, request = self.plan, self.plan.request
+        paths = [fitted_path(examples, conserved) for examples in self.sources]
+        changes: dict[str, Any] = {"drafts": True, "task": request.task.name}
+        changes["linear_paths"] = [asdict(path.shape) for path in paths]
+        config: PhaedraARConfig = new_config(plan, **changes)
+        if self.unnamed:
+            config.variable_names = list(dict.fromkeys([*config.variable_names, *PLACEHOLDERS]))
+            config.context = max(config.context, MOST_FRAMES)
+        model = PhaedraForCausalLM(config, tokenizer=request.tokenizer)
+        model.to(request.tokenizer.device)  # type: ignore[arg-type]
+        for path, fitted in zip(model.drafting.drafter.paths, paths, strict=True):
+            path.load_state_dict(fitted.state_dict())
+        if plan.base and isinstance(plan.base.model, PhaedraForCausalLM):
+            transfer.copy_weights(model, plan.base.model)
+            transfer.adapt(model, plan.base, self.sources)
+        # Until the draft is trained, only its weights have a loss.
+        model.requires_grad_(False).network.drafter.requires_grad_(True)
+        return model
+
+    def finish(self, summary: Summary) -> list[tuple[TrainedSource, dict[str, Any]]]:
+        model: Any = self.model
+        model.requires_grad_(True).load_state_dict(self.monitor.weights)
+        self._weaken_if_better()
+        fewest, most = _MEASURED_SITES
+        sites = min(max(int(summary.steps * self.sites_a_step * _MEASURED_SHARE), fewest), most)
+        points, steps = min(16 * sites, site_level.MOST_POINTS), min(summary.steps, site_level.MOST_STEPS)
+        site_level.fit_site_level(model, self.sources, points * len(self.sources), steps * len(self.sources))
+        model.eval()
+        self._warn_if_poor()
+        return [(calibrated(model, one, sites), self._card_scores(one)) for one in self.sources]
+
+    @torch.no_grad()
+    def _weaken_if_better(self) -> None:
+        model: Any = self.model
+        write, monitor = model.drafting.drafter.write.weight, self.monitor
+        while monitor.held_out and monitor.best and not self.unnamed:
+            kept = write.clone()
+            write *= _WEAKENING
+            score = monitor.score(model, monitor.best.step)
+            if not score.error < 0.999 * monitor.best.error:
+                write.copy_(kept)
+                return
+            monitor.best = score
+
+    def _warn_if_poor(self) -> None:
+        if (best := self.monitor.best) and best.error > best.baseline:
+            message = (
+                f"The model is worse than {self.monitor.baseline_name}: its validation error is "
+                f"{best.error:.3g} against {best.baseline:.3g}. Train for longer, on more data, or "
+                "with a lower $learning_rate."
+            )
+            warnings.warn(DataWarning(message, learning_rate=...), stacklevel=2)
+
+    def _card_scores(self, examples: StoreExamples) -> dict[str, Any]:
+        """Against the decoded validation tokens. Empty without any."""
+        if examples.held_out != "validation":
+            return {}
+        model: Any = self.model
+        errors, baselines = HeldOutRuns(examples, 1, 2**13).by_channel(model)
+        titles = ("one-step RMSE / std", f"{examples.task.baseline} RMSE / std")
+        scores = zip(examples.layout.predicted, errors, baselines, strict=True)
+        return {name: dict(zip(titles, pair, strict=True)) for name, *pair in scores}
+
+
+def _points_in(store: TokenStore) -> int:
+    spans = (span for split in store.manifest.splits.values() for span in split)
+    return store.description.frame_points * sum(span.stop - span.start for span in spans)
+
+
+def _conserved_channels(plan: Plan, typed: Sequence[str]) -> list[str]:
+    if typed and not plan.request.task.in_time:
+        raise UsageError("Only a forecast has means to hold. Leave out $conserve.", conserve=...)
+    channels = [
+        channel
+        for data in plan.data
+        for channel in data.store.description.channels
+        if channel.name in data.trained.layout.predicted
+    ]
+    known = dict.fromkeys(name for c in channels for name in (c.variable, c.name))
+    asked = {require(name, known, "predicted variable") for name in typed}
+    return [channel.name for channel in channels if asked & {channel.name, channel.variable}]

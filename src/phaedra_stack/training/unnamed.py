@@ -1,0 +1,93 @@
+"""Stores that teach a model to read the dynamics from its context, as a foundation model must.
+
+The model is told nothing of them: no names, parameters, statistics or time step. So any mirror
+image, change of sign, crop or longer step of such data is another equation to learn from.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from phaedra_ar import SequenceLayout
+from phaedra_ar.configuration import PLACEHOLDER
+from phaedra_ar.grids import grid_mean, per_channel
+from phaedra_ar.losses import Examples
+from phaedra_data.sampling.splits import Span, Windows
+from phaedra_stack.training.examples import Rng, StoreExamples
+
+PLACEHOLDERS = [f"{PLACEHOLDER}{number}" for number in range(4)]
+MOST_FRAMES = 4
+# How often the context has one to four frames.
+_FRAME_SHARES = (0.1, 0.2, 0.1, 0.6)
+_CROPPED_SHARE, _STRIDED_SHARE = 0.25, 0.3
+# Of the store's deviation. A flatter field than this is not stretched to a deviation of 1.
+_LEAST_DEVIATION = 0.05
+
+
+@dataclass
+class UnnamedExamples:
+    """`examples` has a context of `MOST_FRAMES`, or is a map."""
+
+    examples: StoreExamples
+
+    def most_steps(self, wanted: int, split: str) -> int:
+        return self.examples.most_steps(wanted, split)
+
+    def windows(self, steps: int) -> Windows:
+        return self.examples.windows(steps)
+
+    def disguised(self, spans: Sequence[Span], rng: Rng) -> tuple[Examples, SequenceLayout]:
+        layout, task = self.examples.layout, self.examples.task
+        count = int(rng.choice(MOST_FRAMES, p=_FRAME_SHARES)) + 1 if task.in_time else 1
+        frames = self._frames(spans, count, rng) if task.in_time else self.examples.frames.runs(spans)
+        frames, periodic = _moved(frames, layout.periodic, rng, crops=task.in_time)
+        signs = frames.new_tensor(rng.choice([-1.0, 1.0], frames.shape[2]))
+        frames = frames * per_channel(signs, layout.rank)
+        if task.in_time:
+            frames = _standardised(frames, count)
+        names = [PLACEHOLDERS[i] for i in rng.permutation(len(PLACEHOLDERS))[: frames.shape[2]]]
+        context, targets = task.posed(frames, count, len(layout.givens), ())
+        parameters = frames.new_zeros(*targets.shape[:2], 0, *[1] * layout.rank)
+        layout = replace(
+            layout,
+            variables=tuple(names),
+            givens=tuple(names[: len(layout.givens)]),
+            periodic=periodic,
+            parameters=(),
+            source=None,
+        )
+        return {"context": context, "targets": targets, "parameters": parameters}, layout
+
+    def _frames(self, spans: Sequence[Span], count: int, rng: Rng) -> Tensor:
+        """`count` frames and the targets, one or two steps apart."""
+        length = spans[0].stop - spans[0].start - MOST_FRAMES + count
+        lengths, reach = self.examples.data.store.description.lengths, 2 * length - 1
+        if rng.random() < _STRIDED_SHARE and reach <= min(lengths):
+            starts = (min(span.start, lengths[span.trajectory] - reach) for span in spans)
+            longer = [s._replace(start=a, stop=a + reach) for s, a in zip(spans, starts, strict=True)]
+            return self.examples.frames.runs(longer)[:, ::2]
+        return self.examples.frames.runs([s._replace(stop=s.start + length) for s in spans])
+
+
+def _moved(
+    frames: Tensor, periodic: Sequence[bool], rng: Rng, crops: bool
+) -> tuple[Tensor, tuple[bool, ...]]:
+    wraps, order = list(periodic), rng.permutation(len(periodic))
+    cropped = crops and rng.random() < _CROPPED_SHARE
+    for axis, size in enumerate(frames.shape[3:]):
+        if cropped and rng.random() < 0.75:
+            kept = size * 3 // 4
+            frames = frames.narrow(3 + axis, int(rng.integers(size - kept + 1)), kept)
+            wraps[axis] = False
+    frames = frames.flip([3 + axis for axis in range(len(wraps)) if rng.random() < 0.5])
+    return frames.permute(0, 1, 2, *(3 + order).tolist()), tuple(wraps[axis] for axis in order)
+
+
+def _standardised(frames: Tensor, count: int) -> Tensor:
+    """By each sample's context, as a forecast of an unknown source is."""
+    context, rank = frames[:, :count], frames.ndim - 3
+    mean = grid_mean(context, rank).mean(1, keepdim=True)
+    variance = grid_mean((context - mean).square(), rank).mean(1, keepdim=True)
+    return (frames - mean) / torch.clamp(variance.sqrt(), min=_LEAST_DEVIATION)
