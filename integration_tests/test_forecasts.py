@@ -31,7 +31,7 @@ def test_a_forecast_beats_persistence_and_its_score_is_right(phaedra, trained):
         np.testing.assert_allclose(
             scores[method], 100 * ratio.to_dataarray().mean(["sample", "variable"])[-3:]
         )
-    assert scores["tokenizer"][2] < scores["forecast"][2] < scores["persistence"][2] / 4
+    assert scores["forecast"][2] < scores["persistence"][2] / 40
 
 
 def test_axis_and_variable_order_do_not_matter(forecaster, drifting):
@@ -81,10 +81,11 @@ def test_weather_levels_dates_forcing_and_context(phaedra, drifting):
     forecaster = Forecaster.from_pretrained("model")
     assert forecaster.model.config.variables == ["hill", "sun", "t@200", "t@850"]
     predicted = forecaster.forecast(given, 3)
-    assert list(predicted) == ["t"] and predicted.level.values.tolist() == [850, 200]
+    assert list(predicted) == ["t", "hill"] and predicted.level.values.tolist() == [850, 200]
     np.testing.assert_array_equal(predicted.time, dates[2:5])
-    # Two steps of training leave it near persistence. Swapped levels would be off by more than 1.
-    assert abs(predicted.t - given.t.isel(time=1, drop=True)).mean() < 0.3
+    # Swapped levels would be off by more than 1.
+    assert abs(predicted.t - given.t).mean() < 0.3
+    np.testing.assert_array_equal(predicted.hill, given.hill)
     with pytest.raises(UsageError, match="for 10 frames after the start"):
         forecaster.forecast(given, 11)
 
@@ -94,7 +95,7 @@ def test_names_stay_text_in_the_report(forecaster, drifting):
     scores.pictures = {"<script>$\\x$": scores.pictures["u"]}
     page = forecast_report(scores, "<b>")
     assert "<script>" not in page and "&lt;script&gt;" in page and "<b>" not in page
-    assert f"<td>{scores.curves()['forecast'][0]:.2f}</td>" in page
+    assert f"<td>{scores.curves()['persistence'][0]:.2f}</td>" in page
 
 
 def test_the_demo_writes_its_report(phaedra):

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from phaedra_data import Description
 from phaedra_data.core.calendar_fields import CLOCKS, clock_fields
 
@@ -52,11 +50,3 @@ def clock_names(description: Description, clocks: Iterable[str]) -> list[str]:
     return [
         f"{CLOCK}{clock} {part}" for clock in CLOCKS if clock in clocks for part in fields[clock]
     ]
-
-
-def usual_step(description: Description) -> float:
-    """The time step, or the median one where the times are uneven."""
-    if description.time_step:
-        return description.time_step
-    steps = np.concatenate([np.diff(description.times(i)) for i in range(len(description.lengths))])
-    return float(np.median(steps)) if len(steps) else 1.0

@@ -22,7 +22,6 @@ from phaedra_stack.conditioning.parameters import (
     LEAD,
     ParameterRange,
     source_scalars,
-    usual_step,
 )
 
 _POOLS = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
@@ -66,7 +65,7 @@ class TrainedSource:
 
     @cached_property
     def time_step(self) -> float:
-        return usual_step(self.description)
+        return self.description.time_step or 1.0
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,7 @@ def evaluate_forecasts(
     seed: int = 0,
     every: int | None = None,
     climatology: Source | None = None,
+    state: str | None = None,
 ) -> ForecastScores:
     """Forecasts every trajectory of `source` from frame `start`, by default for up to 20 steps.
 
@@ -42,7 +43,7 @@ def evaluate_forecasts(
         if value is not None and value < 1:
             raise UsageError(f"${name} is {value}. Give a whole number from 1.", **{name: ...})
     first = Forecast(forecaster, source, 1, start)
-    available = _frames_after(source, first.starts)
+    available = _frames_after(first)
     if available < (steps or 1):
         raise UsageError(
             f"Only {available} evenly spaced frames follow the start, too few to score "
@@ -59,9 +60,13 @@ def evaluate_forecasts(
         scorer.of_scored_data = climatology in (None, source)
     for delay in range(0, available - steps + 1, every) if every else [0]:
         begin = (first.starts[0] if start is None else start) + delay
-        plan = Forecast(forecaster, source, steps, begin)
-        plan.codec, plan.unfamiliar = first.codec, first.unfamiliar
-        sampled = members and Forecast(forecaster, source, steps, begin, members, seed + delay)
+        plan = Forecast(forecaster, source, steps, begin, state=state)
+        plan.codec, plan.alarms = first.codec, first.alarms
+        sampled = members and Forecast(
+            forecaster, source, steps, begin, members, seed + delay, state
+        )
+        if sampled:
+            sampled.alarms = first.alarms
         for trajectory in progress("Scoring", len(plan.starts), range(len(plan.starts))):
             scorer.score(plan, sampled or None, trajectory)
     scorer.scores.negative_points = first.negative_points()
@@ -80,10 +85,10 @@ def check_members(members: int | None) -> None:
         raise UsageError("An ensemble's scores need $members or more.", members=2)
 
 
-def _frames_after(source: Source, starts: list[int]) -> int:
-    known = source.description
+def _frames_after(plan: Forecast) -> int:
+    known, starts = plan.source.description, plan.starts
     ends = (
-        min(e for e in (*known.breaks(i), known.lengths[i]) if e > s) for i, s in enumerate(starts)
+        min(e for e in (*plan.gaps(i), known.lengths[i]) if e > s) for i, s in enumerate(starts)
     )
     return min(end - 1 - start for end, start in zip(ends, starts, strict=True))
 

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from phaedra_ar import SequenceLayout
+from phaedra_ar.rollouts import State
 from phaedra_data import DataError, Description, Moments
 from phaedra_data.core.grid import Axis, Orientation
 from phaedra_data.core.names import find
 from phaedra_data.core.times import same_step
-from phaedra_stack.errors import UsageError
 from phaedra_stack.conditioning.sources import TrainedSource
+from phaedra_stack.errors import UsageError
+from phaedra_stack.tasks import TASKS, Task
+from phaedra_stack.training.trained import TrainedModel
 
 # A flow of a known kind has no field further from its mean than the first, in deviations, and
 # some field further than the second.
@@ -26,7 +30,38 @@ class Match:
     orientation: Orientation
 
 
-def match(sources: Sequence[TrainedSource], given: Description) -> Match:
+def match(model: TrainedModel, given: Description) -> Match:
+    """A model that was pretrained on unnamed data takes what fits none of its sources."""
+    try:
+        return _known_match(model.sources, given, TASKS[model.task])
+    except (DataError, UsageError) as refusal:
+        reads_unnamed = getattr(model.model.config, "reads_unnamed", False)
+        if not reads_unnamed or given.grid.rank != model.description.grid.rank:
+            raise
+        if min(given.lengths) < 2:
+            refusal.add_note("With two or more frames, it can forecast other data too.")
+            raise
+    names = {name: name for name in given.channel_names}
+    return Match([_unknown_source(model, given)], names, Orientation())
+
+
+def _unknown_source(model: TrainedModel, given: Description) -> TrainedSource:
+    """Its statistics are placeholders, until a trajectory's context gives its own."""
+    static = [channel.name for channel in given.channels if given.is_static(channel)]
+    layout = SequenceLayout(
+        model.tokenizer.token_grid(given.grid.size),
+        (*static, *(name for name in given.channel_names if name not in static)),
+        tuple(static),
+        given.grid.periodic,
+        streams=model.sources[0].layout.streams,
+        source=None,
+    )
+    description = given.with_statistics(dict.fromkeys(given.channel_names, Moments(0.0, 1.0)))
+    frames = min(model.model.config.context, *given.lengths)
+    return TrainedSource(description, layout, context=frames, state=State.FIELDS)
+
+
+def _known_match(sources: Sequence[TrainedSource], given: Description, task: Task) -> Match:
     """Only the sources that share the most channels count.
 
     Otherwise a compressible flow that lacks its pressure would pass for an incompressible one.
@@ -41,10 +76,13 @@ def match(sources: Sequence[TrainedSource], given: Description) -> Match:
     fitting, refusals = [], []
     for source in closest:
         try:
-            names, orientation = _aligned(source.description, given)
-            _check_time_step(source.description.time_step, given.time_step)
-            by_name = dict(zip(source.description.channel_names, names, strict=True))
-            fitting.append(Match([source], by_name, orientation))
+            known, layout = source.description, source.layout
+            needed = known if task.reads_predicted else known.only(layout.givens)
+            _, orientation = _aligned(needed, given)
+            if task.in_time and not source.takes_any_step:
+                _check_time_step(known.time_step, given.time_step)
+            found = {name: find(name, given.channel_names) for name in known.channel_names}
+            fitting.append(Match([source], {n: x for n, x in found.items() if x}, orientation))
         except (DataError, UsageError) as refusal:
             refusals.append(refusal)
     if not fitting:
@@ -65,19 +103,18 @@ def _aligned(trained: Description, given: Description) -> tuple[list[str], Orien
                 return replace(axis, values=tuple(value + shift for value in axis.values))
         return axis
 
-    first, second = map(moved, trained.grid.axes)
-    return replace(trained, grid=replace(trained.grid, axes=(first, second))).align(
-        given, "The input"
-    )
+    grid = replace(trained.grid, axes=tuple(map(moved, trained.grid.axes)))
+    return replace(trained, grid=grid).align(given, "The input")
 
 
 def _check_time_step(trained: float | None, given: float | None) -> None:
     if trained and given and not same_step(given, trained):
         stride = round(trained / given)
         fits = same_step(stride * given, trained)
-        remedy = f"Pass --stride {stride}." if fits else "Resample it, or train on it."
+        remedy = "Pass $stride." if fits else "Resample it, or train on it."
         raise UsageError(
-            f"The input's time step is {given:g}, and the model's is {trained:g}. {remedy}"
+            f"The input's time step is {given:g}, and the model's is {trained:g}. {remedy}",
+            stride=stride,
         )
 
 
@@ -91,22 +128,23 @@ def nearest(
             [
                 np.sqrt(np.mean(np.square(_known(context[name]) - mean))) / (std or 1)
                 for name, (mean, std) in source.description.statistics.items()
+                if name in context
             ]
         )
 
     reaches = [reach(source) for source in sources]
-    unlike = [not _NEAREST <= own.max() <= _FARTHEST for own in reaches]
+    unlike = [not _NEAREST <= each.max() <= _FARTHEST for each in reaches]
     # A field may start uniform, so a small reach says little.
-    distances = [np.square(np.log(np.maximum(own, 0.25))).sum() for own in reaches]
+    distances = [np.square(np.log(np.maximum(each, 0.25))).sum() for each in reaches]
     best = int(np.lexsort((distances, unlike))[0])
     return sources[best], not unlike[best]
 
 
 def with_own_statistics(source: TrainedSource, context: Mapping[str, np.ndarray]) -> TrainedSource:
     """A field that starts uniform shows no scale, and keeps the source's deviation."""
-    statistics = {}
-    for name, known in source.description.statistics.items():
-        values = _known(context[name])
+    statistics = dict(source.description.statistics)
+    for name, fields in context.items():
+        known, values = statistics[name], _known(fields)
         statistics[name] = Moments(float(values.mean()), float(np.ptp(values) and values.std()))
         if not statistics[name].std:
             statistics[name] = statistics[name]._replace(std=known.std)

@@ -1,38 +1,30 @@
 """A surrogate's card, and its upload."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
+from typing import Any
 
-from phaedra_stack.conditioning.sources import TrainedSource
-from phaedra_tokenizer import Provenance, hub
+from phaedra_stack.training.trained import TrainedModel
+from phaedra_tokenizer import hub
 
-_FORECAST_SNIPPET = """
+_DOES = {"map": "predicts some fields from others", "fill": "fills the holes in fields"}
+_FORECAST_CALL = "forecast = forecaster.forecast(forecaster.example_input(), steps=1)"
+_PREDICT_CALL = "prediction = forecaster.predict(forecaster.example_input())"
+_FORECAST_SNIPPET = f"""
 from phaedra_stack import Forecaster
 
 forecaster = Forecaster.from_pretrained("REPO")
 # Any xarray dataset or file with the variables below will do in place of the example.
-forecast = forecaster.forecast(forecaster.example_input(), steps=1)
+{_FORECAST_CALL}
 """
 
 
-class Publishable(Protocol):
-    sources: Sequence[TrainedSource]
-    provenance: Provenance
-
-    @property
-    def context(self) -> int: ...
-
-    def save_pretrained(self, folder: str | Path) -> None: ...
-
-
 def push_surrogate(
-    forecaster: Publishable, repo_id: str, license: str | None, options: dict[str, Any]
+    forecaster: TrainedModel, repo_id: str, license: str | None, options: dict[str, Any]
 ) -> str:
-    lines = [
-        f"A surrogate that forecasts 2-D fields from {forecaster.context} frame(s). It knows:\n"
-    ]
+    rank, forecasts = forecaster.description.grid.rank, forecaster.task == "forecast"
+    does = f"forecasts {rank}-D fields from {forecaster.context} frame(s)"
+    lines = [f"A surrogate that {does if forecasts else _DOES[forecaster.task]}. It knows:\n"]
     for source in forecaster.sources:
         step, needs = source.description.time_step, [*source.layout.givens, *source.parameters]
         about = (
@@ -41,6 +33,7 @@ def push_surrogate(
         lines.append(f"- {hub.as_text(about + ', given ' * bool(needs) + ', '.join(needs))}")
     summary = "\n".join([*lines, "\nScores are against the decoded validation tokens."])
     snippet = _FORECAST_SNIPPET.replace('"REPO"', hub.place_in_snippet(options))
+    snippet = snippet if forecasts else snippet.replace(_FORECAST_CALL, _PREDICT_CALL)
     provenance = forecaster.provenance
     text = hub.card(repo_id, summary, snippet, provenance, provenance.licence(license, "mit"))
     with TemporaryDirectory() as folder:

@@ -39,9 +39,13 @@ def calibrated(model: PhaedraForCausalLM, examples: StoreExamples, sites: int) -
 def _limits(examples: StoreExamples, points: int) -> Limits:
     layout, description = examples.layout, examples.data.store.description
     steps, count = examples.most_steps(_LIMIT_STEPS, "train"), len(layout.givens)
-    batches = examples.unhidden().spread(max(8, points // (steps * examples.points)), steps, augmented=True)
+    batches = examples.unhidden().spread(
+        max(8, points // (steps * examples.points)), steps, augmented=True
+    )
     runs = (
-        torch.cat([batch["context"][:, -1:], batch["targets"]], 1) if examples.task.in_time else batch["targets"]
+        torch.cat([batch["context"][:, -1:], batch["targets"]], 1)
+        if examples.task.in_time
+        else batch["targets"]
         for batch in batches
     )
     limits = Limits.measured((run.transpose(0, 1)[:, :, count:] for run in runs), layout.periodic)
@@ -49,7 +53,9 @@ def _limits(examples: StoreExamples, points: int) -> Limits:
     dry = dry_thresholds(examples.data.store.manifest, layout.predicted)
     mean, std = (moment.ravel()[count:] for moment in examples.data.trained.moments)
     floors = zip(layout.predicted, dry, (-mean / std).astype(np.float32).tolist(), strict=True)
-    return replace(limits, floor=[z if n in declared or d is not None else None for n, d, z in floors])
+    return replace(
+        limits, floor=[z if n in declared or d is not None else None for n, d, z in floors]
+    )
 
 
 def _one_step_drafts(
@@ -57,7 +63,9 @@ def _one_step_drafts(
 ) -> tuple[Tensor, Tensor]:
     """Each frame's draft from the true ones before it, and its error over the expected one."""
     context, count, drafts, errors = batch["context"], len(runs.layout.givens), [], []
-    for target, parameters in zip(batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True):
+    for target, parameters in zip(
+        batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True
+    ):
         draft = model.drafting.drafter(context, runs.layout, parameters, target[:, :count])
         drafts.append(draft.fields)
         errors.append((target[:, count:] - draft.fields) / (draft.log_error.exp() * draft.scale))
@@ -65,9 +73,7 @@ def _one_step_drafts(
     return torch.stack(drafts, 1), torch.stack(errors, 1)
 
 
-def _dry(
-    limits: Limits, runs: HeldOutRuns, drafts: list[Tensor]
-) -> list[float | None]:
+def _dry(limits: Limits, runs: HeldOutRuns, drafts: list[Tensor]) -> list[float | None]:
     """The threshold that leaves as many points of a draft dry as there are in truth."""
     truths = torch.cat([runs.truth(batch) for batch in runs.batches]).unbind(2)
     thresholds: list[float | None] = []
@@ -94,10 +100,12 @@ def _inflation(
     limits: Limits,
     spread: Spread,
 ) -> list[list[float]]:
-    """By step and channel: the plain rollout's error over the distance of a member from it."""
+    """By step and channel: the plain rollout's error over a member's distance from it."""
     errors, distances = [], []
     for seed, batch in enumerate(runs.batches):
-        plain, perturbed = (Rollout(model.drafting, batch["context"], runs.layout, limits) for _ in "ab")
+        plain, perturbed = (
+            Rollout(model.drafting, batch["context"], runs.layout, limits) for _ in "ab"
+        )
         noises = spread.noises(plain.first, runs.layout.periodic, seed)
         steps = zip(rolled_out(plain, batch), rolled_out(perturbed, batch, noises), strict=True)
         frames, members = (torch.stack(x, 1) for x in zip(*steps, strict=True))
@@ -114,5 +122,10 @@ def _inflation(
 def _rounding(examples: StoreExamples) -> Tensor:
     """Each predicted channel's mean square error in the store, in deviations."""
     store = examples.data.store
-    measured = ((store.manifest.fidelity.get(n), store.description.statistics[n].std) for n in examples.layout.predicted)
-    return torch.tensor([(one and one.rms_error or 0.0) / (std or 1) for one, std in measured]) ** 2
+    measured = (
+        (store.manifest.fidelity.get(n), store.description.statistics[n].std)
+        for n in examples.layout.predicted
+    )
+    return (
+        torch.tensor([((one and one.rms_error) or 0.0) / (std or 1) for one, std in measured]) ** 2
+    )

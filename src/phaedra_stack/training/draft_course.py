@@ -62,7 +62,9 @@ class DraftCourse(Course):
         self.recipe = plan.recipe(self.model, batch_size_for(sizes))
         self.batch = self.recipe.global_batch(plan.settings)
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
-        self.samples = Batches(self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise)
+        self.samples = Batches(
+            self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise
+        )
         self.collate = self.samples.collate
         checksums = [sorted(store.manifest.checksums.values()) for store in unnamed]
         self.identity = [*plan.identity(self.noise), plan.request.task.name, physics, checksums]
@@ -94,7 +96,7 @@ class DraftCourse(Course):
         config: PhaedraARConfig = new_config(plan, **changes)
         if self.unnamed:
             config.variable_names = list(dict.fromkeys([*config.variable_names, *PLACEHOLDERS]))
-            config.context = max(config.context, MOST_FRAMES)
+            config.context, config.reads_unnamed = max(config.context, MOST_FRAMES), True
         model = PhaedraForCausalLM(config, tokenizer=request.tokenizer)
         model.to(request.tokenizer.device)  # type: ignore[arg-type]
         for path, fitted in zip(model.drafting.drafter.paths, paths, strict=True):
@@ -112,8 +114,13 @@ class DraftCourse(Course):
         self._weaken_if_better()
         fewest, most = _MEASURED_SITES
         sites = min(max(int(summary.steps * self.sites_a_step * _MEASURED_SHARE), fewest), most)
-        points, steps = min(16 * sites, site_level.MOST_POINTS), min(summary.steps, site_level.MOST_STEPS)
-        site_level.fit_site_level(model, self.sources, points * len(self.sources), steps * len(self.sources))
+        points, steps = (
+            min(16 * sites, site_level.MOST_POINTS),
+            min(summary.steps, site_level.MOST_STEPS),
+        )
+        site_level.fit_site_level(
+            model, self.sources, points * len(self.sources), steps * len(self.sources)
+        )
         model.eval()
         self._warn_if_poor()
         return [(calibrated(model, one, sites), self._card_scores(one)) for one in self.sources]

@@ -15,15 +15,21 @@ import torch
 from torch.distributed.tensor import DTensor
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, default_collate
-from transformers import PreTrainedModel, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers import (
+    PreTrainedModel,
+    PrinterCallback,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+)
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
 from phaedra_stack.training import checkpoints, folder
-from phaedra_stack.training.timer import Timer
 from phaedra_stack.training.muon import MuonAdam
 from phaedra_stack.training.settings import Recipe, Settings
+from phaedra_stack.training.timer import Timer
 
 WARMUP_STEPS = 30
 DECAYING_SHARE = 0.8
@@ -223,7 +229,9 @@ class _StepTrainer(Trainer):
         self._gather_into(self.whole_model)
         scores = self.monitor.measure(self.whole_model, self.state.global_step)
         self.log(dict(scores))
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, scores)
+        self.control = self.callback_handler.on_evaluate(
+            self.args, self.state, self.control, scores
+        )
         return scores
 
     def _require_finite(self, finite: bool, fault: str) -> None:

@@ -20,7 +20,9 @@ _SITES_IN_A_BATCH, _RATE = 256, 0.01
 
 
 @torch.no_grad()
-def _sites(model: PhaedraForCausalLM, examples: StoreExamples, points: int) -> tuple[Reading, Tensor]:
+def _sites(
+    model: PhaedraForCausalLM, examples: StoreExamples, points: int
+) -> tuple[Reading, Tensor]:
     """What the site level reads of some held-out frames, and their stored ids."""
     layout, readings, ids = examples.layout, [], []
     spans = examples.spread_spans(points // examples.points, 1, examples.held_out)

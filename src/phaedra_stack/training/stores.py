@@ -23,7 +23,6 @@ from phaedra_stack.conditioning.parameters import (
     ParameterRange,
     clock_names,
     source_scalars,
-    usual_step,
 )
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
@@ -54,7 +53,9 @@ class LaidOutStore:
         parameters = {name: each[trajectory] for name, each in description.parameters.items()}
         times = description.times(trajectory)[: frame + 1][-3:]
         clock = (times[-1], year_seconds(description)) if self.trained.has_clock else None
-        return self.trained.conditions(self.ranges, parameters, clock, holes, np.diff(times).tolist())
+        return self.trained.conditions(
+            self.ranges, parameters, clock, holes, np.diff(times).tolist()
+        )
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,9 @@ def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore
             values[name] += seen
         extra = [*conditions, *_site_fields(store, asked - set(known), request)]
         # Stores that a model cannot tell apart are one source.
-        kind = repr((store.description.grid, of_source, sorted(store.description.parameters), extra))
+        kind = repr(
+            (store.description.grid, of_source, sorted(store.description.parameters), extra)
+        )
         layouts.append(_layout(store, request, asked, extra, kinds.setdefault(kind, len(kinds))))
     ranges = {n: ParameterRange.of(seen, request.earlier.get(n)) for n, seen in values.items()}
     context = request.context if request.drafts else None
@@ -194,7 +197,7 @@ def _leads(store: TokenStore, request: Request) -> dict[str, list[float]]:
             "Resample them, or use $preset.",
             preset="small",
         )
-    usual = usual_step(description)
+    usual = description.time_step or 1.0
     lengths = np.concatenate([step_lengths(description, i, usual) for i in trajectories])
     if not request.drafts or share - np.isnan(lengths).mean() <= UNEVEN_SHARE:
         return {}

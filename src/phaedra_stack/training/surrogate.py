@@ -116,7 +116,9 @@ def _check_options(preset: str, context: int | None, noise: float | None) -> Non
             "transformers such as llama, or the path of a config.json."
         )
     if context is not None and context < 1:
-        raise UsageError(f"$context is {context}. A prediction needs at least 1 frame.", context=...)
+        raise UsageError(
+            f"$context is {context}. A prediction needs at least 1 frame.", context=...
+        )
     if not 0 <= (noise or 0) < 1000:
         raise UsageError(
             f"$context_noise is {noise}. Give a number of levels from 0, such as 0.5.",

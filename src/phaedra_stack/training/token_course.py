@@ -13,15 +13,24 @@ from phaedra_stack.training.courses import Course, Plan, new_config
 from phaedra_stack.training.loop import Summary
 from phaedra_stack.training.sequences import CONTEXT_NOISE, Sequences
 from phaedra_stack.training.stores import LaidOutStore
-from phaedra_stack.training.token_validation import held_out_runs, one_step_scores, with_fitted_noise
+from phaedra_stack.training.token_validation import (
+    held_out_runs,
+    one_step_scores,
+    with_fitted_noise,
+)
 
 
 class TokenCourse(Course):
     def __init__(self, plan: Plan) -> None:
         self.plan, self.model, self.monitor = plan, _model(plan), None
-        noise, self.recipe = CONTEXT_NOISE if plan.noise is None else plan.noise, plan.recipe(self.model)
+        noise, self.recipe = (
+            CONTEXT_NOISE if plan.noise is None else plan.noise,
+            plan.recipe(self.model),
+        )
         batch = self.recipe.global_batch(plan.settings)
-        self.samples = sequences = Sequences(plan.data, self.model, plan.settings.seed, batch, noise)
+        self.samples = sequences = Sequences(
+            plan.data, self.model, plan.settings.seed, batch, noise
+        )
         self.collate, self.identity = sequences.collate, plan.identity(noise)
         for data in plan.data:
             # A damaged validation split is found now, and not after the training.
@@ -50,7 +59,9 @@ def _model(plan: Plan) -> PreTrainedModel:
     _check_stock(plan)
     if not base:
         fingerprint = request.tokenizer.fingerprint
-        return stock.stock_model(plan.origin, layout, request.context, tokenizer_fingerprint=fingerprint)
+        return stock.stock_model(
+            plan.origin, layout, request.context, tokenizer_fingerprint=fingerprint
+        )
     ours = (layout, request.context, request.tokenizer.fingerprint)
     if ours != (base.sources[0].layout, base.context, base.tokenizer.fingerprint):
         raise UsageError(

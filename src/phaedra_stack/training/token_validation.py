@@ -20,7 +20,9 @@ RUNS, STEPS = 12, 3
 FITTED_POINTS, SCORED_POINTS = 2**22, 2**17
 
 
-def held_out_runs(data: LaidOutStore, context: int, points: int = FITTED_POINTS) -> tuple[list[list[Row]], str]:
+def held_out_runs(
+    data: LaidOutStore, context: int, points: int = FITTED_POINTS
+) -> tuple[list[list[Row]], str]:
     """Evenly spread runs of frames, and their split: the training one if there is no other."""
     windows, split = next(
         (windows, split)

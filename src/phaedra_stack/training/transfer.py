@@ -80,7 +80,9 @@ def _origins(base: TrainedModel, examples: StoreExamples) -> Iterator[Origin]:
         rows = map(config.variable_names.index, config.placeholders[: len(names)])
         yield Origin(list(rows), unknown)
     # A new name takes a row that the others leave free, which at least reads as a field.
-    known = {name: config.variable_names.index(name) for name in names if name in config.variable_names}
+    known = {
+        name: config.variable_names.index(name) for name in names if name in config.variable_names
+    }
     free = (row for row in range(len(config.variable_names)) if row not in known.values())
     by_name = [known[name] if name in known else next(free, -1) for name in names]
     alike = [s for s in base.sources if s.layout.variables == names] or base.sources[:1]

@@ -41,7 +41,9 @@ class UnnamedExamples:
     def disguised(self, spans: Sequence[Span], rng: Rng) -> tuple[Examples, SequenceLayout]:
         layout, task = self.examples.layout, self.examples.task
         count = int(rng.choice(MOST_FRAMES, p=_FRAME_SHARES)) + 1 if task.in_time else 1
-        frames = self._frames(spans, count, rng) if task.in_time else self.examples.frames.runs(spans)
+        frames = (
+            self._frames(spans, count, rng) if task.in_time else self.examples.frames.runs(spans)
+        )
         frames, periodic = _moved(frames, layout.periodic, rng, crops=task.in_time)
         signs = frames.new_tensor(rng.choice([-1.0, 1.0], frames.shape[2]))
         frames = frames * per_channel(signs, layout.rank)
@@ -66,7 +68,9 @@ class UnnamedExamples:
         lengths, reach = self.examples.data.store.description.lengths, 2 * length - 1
         if rng.random() < _STRIDED_SHARE and reach <= min(lengths):
             starts = (min(span.start, lengths[span.trajectory] - reach) for span in spans)
-            longer = [s._replace(start=a, stop=a + reach) for s, a in zip(spans, starts, strict=True)]
+            longer = [
+                s._replace(start=a, stop=a + reach) for s, a in zip(spans, starts, strict=True)
+            ]
             return self.examples.frames.runs(longer)[:, ::2]
         return self.examples.frames.runs([s._replace(stop=s.start + length) for s in spans])
 

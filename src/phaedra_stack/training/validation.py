@@ -40,7 +40,9 @@ class Score:
 def rolled_out(
     rollout: Rollout, batch: Examples, noises: Iterator[Tensor] | None = None
 ) -> Iterator[Tensor]:
-    for target, parameters in zip(batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True):
+    for target, parameters in zip(
+        batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True
+    ):
         yield rollout.step(parameters, target[:, : rollout.count], noises and next(noises))
 
 

@@ -5,7 +5,7 @@ Shapes: B batch, T frames, C variables, h w the token grid, N sites, S a site's 
 
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from phaedra_ar.aliases import MOVED_MODULES
+from phaedra_ar import aliases
 from phaedra_ar.configuration import PRESETS, PhaedraARConfig
 from phaedra_ar.ensembles import Noise, member_quantiles
 from phaedra_ar.errors import SurrogateError
@@ -13,9 +13,8 @@ from phaedra_ar.layout import SequenceLayout, deinterleave, interleave
 from phaedra_ar.modeling import PhaedraForCausalLM
 from phaedra_ar.stock import StreamLogitsProcessor
 from phaedra_ar.vocabulary import StreamTable, Vocabulary
-from phaedra_tokenizer.aliases import install_aliases
 
-install_aliases(__name__, MOVED_MODULES)
+aliases.install(__name__)
 AutoConfig.register(PhaedraARConfig.model_type, PhaedraARConfig)
 AutoModelForCausalLM.register(PhaedraARConfig, PhaedraForCausalLM)
 

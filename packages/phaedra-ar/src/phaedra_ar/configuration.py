@@ -56,6 +56,7 @@ class PhaedraARConfig(PreTrainedConfig):
             needs its tokenizer. Otherwise it reads the ids themselves.
         linear_paths: The `PathShape` of each training source of a model that drafts.
         task: What it was trained for: `forecast`, `map` or `fill`.
+        reads_unnamed: It has learnt to read an unknown source's dynamics from the context.
     """
 
     model_type = "phaedra_ar"
@@ -88,6 +89,7 @@ class PhaedraARConfig(PreTrainedConfig):
     drafts: bool = False
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"
+    reads_unnamed: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

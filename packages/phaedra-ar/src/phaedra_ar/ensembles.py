@@ -41,7 +41,9 @@ class Noise:
         """Standard normal fields [h, w, C, digits], one for each step."""
         generator, axes = torch.Generator().manual_seed(seed), tuple(range(-layout.rank, 0))
         # Twice the size keeps an open edge from meeting the opposite one.
-        size = [n if wraps else 2 * n for n, wraps in zip(layout.grid, layout.periodic, strict=True)]
+        size = [
+            n if wraps else 2 * n for n, wraps in zip(layout.grid, layout.periodic, strict=True)
+        ]
         apart = torch.meshgrid([torch.fft.fftfreq(n) * n for n in size], indexing="ij")
         covariance = torch.exp(-torch.stack(apart).norm(dim=0) / max(self.length, 1e-3))
         power = torch.fft.fftn(covariance).real.clamp(min=0)

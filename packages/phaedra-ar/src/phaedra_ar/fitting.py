@@ -58,7 +58,9 @@ class Regression:
         self.places.append((sample, *point))
         taps = torch.tensor([*product(range(2 * radius + 1), repeat=layout.rank)]).to(sample.device)
         wide = with_margin(terms.stencil, radius, layout.periodic).movedim(1, -1)
-        around = wide[(sample[:, None], *(p[:, None] + t for p, t in zip(point, taps.T, strict=True)))]
+        around = wide[
+            (sample[:, None], *(p[:, None] + t for p, t in zip(point, taps.T, strict=True)))
+        ]
         return [
             around.mT.flatten(1),
             terms.point.movedim((1, 2), (-2, -1))[(sample, *point)],
@@ -94,7 +96,9 @@ class Regression:
             design = torch.cat([self._design(channel), offered[:, channel, None]], 1)[known]
             weights = self._solved(design.double(), target[known].double(), channel).float()
             linear = weights[:-1].view(1 + len(shape.modulators), -1)
-            path.stencil[channel] = linear[:, : self.stencil.shape[1]].view_as(path.stencil[channel])
+            path.stencil[channel] = linear[:, : self.stencil.shape[1]].view_as(
+                path.stencil[channel]
+            )
             path.point[channel] = linear[:, self.stencil.shape[1] :]
             left = (target[known] - design[:, :-1] @ weights[:-1]).square().mean().sqrt()
             path.scale[channel] = scale = max(float(left.nan_to_num()), _LEAST_SCALE)

@@ -23,7 +23,9 @@ def next_frame(
     frame, count = context[:, -1].clone(), len(layout.givens)
     if givens is not None:
         frame[..., :count, :] = givens
-    state, anchors = network.read_frames(context, frame[..., :count, :], layout, parameters).of_sites()
+    state, anchors = network.read_frames(
+        context, frame[..., :count, :], layout, parameters
+    ).of_sites()
     slots, new = network.slots(state, layout), frame.flatten(0, -3)
     for variable in range(count, len(layout.variables)):
         so_far = slice(variable + 1)

@@ -220,7 +220,9 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             new, weights = (x[:, frame].flatten(0, -3) for x in (sites, counted))
             # The site level runs only where there are labels.
             chosen = weights.flatten(1).any(1).nonzero()[:, 0]
-            each = token_losses(self.network, reading.of_sites(chosen), new[chosen], layout, balanced)
+            each = token_losses(
+                self.network, reading.of_sites(chosen), new[chosen], layout, balanced
+            )
             total = total + (each * weights[chosen]).sum()
         return total / counted.sum()
 

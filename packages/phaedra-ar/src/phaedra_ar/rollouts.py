@@ -87,7 +87,7 @@ class Spread:
     error to have. What is handed out is its departure from the plain rollout, times `inflation`.
 
     Attributes:
-        energy: Of each predicted channel's one-step errors, by band, in units of the expected error.
+        energy: Of each predicted channel's one-step errors by band, in units of the expected error.
         memory: The correlation of those errors from one step to the next.
         inflation: By step and predicted channel.
     """

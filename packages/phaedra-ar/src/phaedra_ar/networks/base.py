@@ -52,5 +52,7 @@ class TwoLevels(nn.Module):
         states = states.view(slots.shape)
         return [head(states[:, :, s], anchors[..., s]) for s, head in enumerate(self.streams)]
 
-    def predict_sites(self, sites: Reading, new: Tensor, layout: SequenceLayout) -> list[Prediction]:
+    def predict_sites(
+        self, sites: Reading, new: Tensor, layout: SequenceLayout
+    ) -> list[Prediction]:
         return self.predict(self.slots(sites.state, layout), sites.anchors, new)

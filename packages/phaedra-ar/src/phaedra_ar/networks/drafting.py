@@ -99,7 +99,8 @@ class DraftingNetwork(TwoLevels):
         errors = torch.cat([torch.zeros_like(known), draft.log_error.exp() * draft.scale], 1)
         anchors, rounded = self.codec.round_trip(fields, layout)
         error, new, change, rounding = (
-            self._token_patches(x, layout) for x in (errors, fields, fields - last, fields - rounded)
+            self._token_patches(x, layout)
+            for x in (errors, fields, fields - last, fields - rounded)
         )
         level = new.mean(-1, keepdim=True)
         features = [

@@ -104,7 +104,9 @@ class Attention(nn.Module):
         """`earlier` [B, K - 1, *grid, D] embeds the frames before the newest, nearest first."""
         grid, frames = x.shape[1:-1], torch.cat([x[:, None], earlier], 1)
         group = [min(self.group, sites) for sites in grid]
-        pooled = AVERAGE_POOLS[len(grid)](frames.flatten(0, 1).movedim(-1, 1), group, ceil_mode=True)
+        pooled = AVERAGE_POOLS[len(grid)](
+            frames.flatten(0, 1).movedim(-1, 1), group, ceil_mode=True
+        )
         groups = F.rms_norm(pooled.movedim(1, -1).unflatten(0, (len(x), -1)), x.shape[-1:])
         q, k, v = (
             rearrange(part.flatten(1, -2), "B N (H D) -> B H N D", H=self.heads)

@@ -55,7 +55,9 @@ class PathShape:
     @property
     def radius(self) -> int:
         rank, inputs = len(self.size), self.stencil_inputs * (1 + len(self.modulators))
-        fitting = (r for r in range(_RADII[rank] + 1) if inputs * (2 * r + 1) ** rank <= _MOST_WEIGHTS)
+        fitting = (
+            r for r in range(_RADII[rank] + 1) if inputs * (2 * r + 1) ** rank <= _MOST_WEIGHTS
+        )
         return max(fitting, default=0)
 
     @property

@@ -101,9 +101,7 @@ class Source:
         dtype = description.variables[channel.variable].dtype
         values = as_floats(self.reader(trajectory, frame, name), dtype)
         if description.masks and channel not in description.masks:
-            mask = self.field(trajectory, frame, self._mask_for(channel).name)
-            solid = mask > 0.5 if self.hole_value is None else mask == self.hole_value
-            values[solid | np.isnan(mask)] = np.nan
+            values[self.masked(trajectory, frame, name)] = np.nan
         if (infinite := np.isinf(values)).any():
             point = zip(
                 description.grid.dims,
@@ -120,6 +118,13 @@ class Source:
                 variables=...,
             )
         return values
+
+    def masked(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        """True at the holes that the mask makes in a channel, such as land or a solid."""
+        if not self.description.masks:
+            return np.zeros(self.description.grid.size, bool)
+        mask = self.field(trajectory, frame, self._mask_for(self._channels[name]).name)
+        return np.isnan(mask) | (mask > 0.5 if self.hole_value is None else mask == self.hole_value)
 
     def _mask_for(self, channel: Channel) -> Channel:
         """The mask at the same level. A field without levels takes the first."""

@@ -25,12 +25,14 @@ def describe_future(
     model: str = "",
     leads: Sequence[Any] | None = None,
     static: Collection[str] | None = None,
+    recorded: bool = False,
 ) -> Description:
     """The `steps` frames after frame `starts[i]` of trajectory `i`, at `trained`'s time step.
 
     Args:
         model: The name that goes in the attribute `source`.
         leads: The frames' times after the start, in place of `steps`. See `lead_spans`.
+        recorded: Keep `past`'s own times, however uneven, as far as it has any.
         static: The channels that get no time axis. By default those that have none in `past` or,
             if that is a snapshot, in `trained`.
     """
@@ -41,7 +43,14 @@ def describe_future(
     units = known.attrs.get("units")
     table = known.transpose(..., dim).values.reshape(-1, known.sizes[dim])
     series = [(table[i % len(table)], start) for i, start in enumerate(starts)]
-    if leads is None:
+    if leads is None and recorded:
+        rows = np.stack(
+            [
+                _as_recorded(row[: max(length, start + 1)], start, steps, step or 1, units)
+                for (row, start), length in zip(series, past.lengths, strict=True)
+            ]
+        )
+    elif leads is None:
         rows = np.stack([_following(row, start, steps, step or 1, units) for row, start in series])
     else:
         spans = lead_spans(past, leads)
@@ -169,6 +178,15 @@ def with_members(single: Description, count: int) -> Description:
         own_splits=None,
         coordinates=single.coordinates.assign_coords(added),
     )
+
+
+def _as_recorded(
+    series: np.ndarray, start: int, steps: int, step: float, units: object
+) -> np.ndarray:
+    known = series[start + 1 :][:steps]
+    if len(known) == steps:
+        return known
+    return np.concatenate([known, times.later(series, units, step, steps - len(known))])
 
 
 def _following(

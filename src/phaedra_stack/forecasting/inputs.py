@@ -1,0 +1,135 @@
+"""An input as a model sees it: matched to a training source, in its units and on its grid."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phaedra_data import DataWarning, Source
+from phaedra_data.core.description import Channel
+from phaedra_data.core.names import find
+from phaedra_data.export.writer import Field
+from phaedra_stack.conditioning.sources import TrainedSource
+from phaedra_stack.errors import UsageError
+from phaedra_stack.forecasting.alarms import Alarms
+from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
+from phaedra_stack.stores.channels import ChannelCodec, warn_of_clipping
+from phaedra_stack.tasks import TASKS
+from phaedra_stack.training.trained import TrainedModel
+
+MAX_MEMBERS = 1000
+_NEVER_NEGATIVE = re.compile(r"(?:.*/)?(?:rho|density)(?:[/@].*)?", re.IGNORECASE)
+
+# Gives one channel of a predicted frame when it is asked for, as [members, *grid].
+Frame = Callable[[Channel], np.ndarray]
+
+
+class MatchedInput:
+    """Channels go by the model's names and lie on its grid, until they are written.
+
+    Attributes:
+        trained: The model's source that the input is most like.
+        input_names: The input's name for each of the model's channels that it has.
+    """
+
+    def __init__(
+        self, forecaster: TrainedModel, source: Source, command: str, members: int | None, seed: int
+    ) -> None:
+        self.task = TASKS[forecaster.task]
+        if self.task.command != command:
+            raise UsageError(
+                f"This model is for the task {self.task.name}, so {command} cannot use it. "
+                f"Use {self.task.command}, or train another with $task.",
+                task="map" if command == "predict" else "forecast",
+            )
+        if (members is not None and not 1 <= members <= MAX_MEMBERS) or seed < 0:
+            raise UsageError(
+                f"Give $members from 1 to {MAX_MEMBERS:,}, and a $seed from 0.",
+                members=...,
+                seed=...,
+            )
+        self.forecaster, self.members, self.seed = forecaster, members, seed
+        self.match = match(forecaster, source.description)
+        self.trained, self.input_names = self.match.sources[0], self.match.names
+        self.source = source.in_units_of(self.trained.description)
+        layout, ours = self.trained.layout, {c.name: c for c in self.trained.description.channels}
+        self.channels = [ours[name] for name in layout.variables]
+        self.givens = self.channels[: len(layout.givens)]
+        self.predicted = self.channels[len(layout.givens) :]
+        by_name = {channel.name: channel for channel in self.source.description.channels}
+        self.theirs = {ours: by_name[theirs] for ours, theirs in self.input_names.items()}
+        declared = (*self.predicted, *(replace(c, name=name) for name, c in self.theirs.items()))
+        self.non_negative = {channel.name for channel in declared if channel.non_negative}
+        self.codec = ChannelCodec(forecaster.tokenizer, self.trained.description)
+        self.parameters = self._checked_parameters()
+        self.alarms = Alarms()
+
+    def _checked_parameters(self) -> dict[str, tuple[float, ...]]:
+        known, found = self.source.description.parameters, {}
+        for name in (name for trained in self.match.sources for name in trained.parameters):
+            if (theirs := find(name, known)) is None:
+                raise UsageError(
+                    f"The model needs the parameter {name}. Read it with $parameters.",
+                    parameters=name,
+                )
+            (low, high), found[name] = self.forecaster.ranges[name], known[theirs]
+            if outside := [value for value in found[name] if not low <= value <= high]:
+                message = (
+                    f"{name} is {outside[0]:g}, outside the training range {low:g} to {high:g}."
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
+        return found
+
+    def parameters_of(self, trajectory: int) -> dict[str, float]:
+        return {name: values[trajectory] for name, values in self.parameters.items()}
+
+    def truth(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        field = self.source.field(trajectory, frame, self.input_names[name])
+        return self.match.orientation.apply(field)
+
+    def read(
+        self, trajectory: int, frames: Sequence[int], channels: Sequence[Channel]
+    ) -> np.ndarray:
+        """[T, C, *grid]."""
+        fields = [[self.truth(trajectory, frame, c.name) for c in channels] for frame in frames]
+        return np.reshape(fields, (len(frames), len(channels), *self.trained.description.grid.size))
+
+    def source_for(self, trajectory: int, context: Mapping[str, np.ndarray]) -> TrainedSource:
+        """A model of several sources takes an unfamiliar flow's statistics from its context."""
+        if self.trained.layout.source is None:
+            return with_own_statistics(self.trained, context)
+        if len(self.forecaster.sources) == 1:
+            return self.trained
+        trained, familiar = nearest(self.match.sources, context)
+        if familiar:
+            return trained
+        self.alarms.unfamiliar.add(trajectory)
+        return with_own_statistics(trained, context)
+
+    def member_seed(self, trajectory: int, member: int, *more: int) -> int:
+        return int(np.random.default_rng([self.seed, trajectory, member, *more]).integers(2**63))
+
+    def as_frame(self, members: np.ndarray) -> Frame:
+        names = [channel.name for channel in self.predicted]
+        return lambda channel: members[:, names.index(channel.name)]
+
+    def written(
+        self, frame: Frame, trajectory: int, number: int, names: Mapping[str, str]
+    ) -> Iterator[Field]:
+        """As frame `number` of the output, on the input's grid."""
+        for channel in self.predicted:
+            members = self.match.orientation.undo(frame(channel))
+            for member, values in enumerate(members, trajectory * len(members)):
+                yield member, number, names[channel.name], values
+
+    def negative_points(self) -> dict[str, int]:
+        """How many predicted points were below zero, in the channels that should have none."""
+        names = (channel.name for channel in self.predicted)
+        watched = (n for n in names if n in self.non_negative or _NEVER_NEGATIVE.fullmatch(n))
+        return {name: self.codec.negative[name] for name in watched}
+
+    def warn(self) -> None:
+        warn_of_clipping(self.codec.clipped)
+        self.alarms.warn(self.negative_points(), unknown=self.trained.layout.source is None)
