@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from phaedra_data.simulate import FAMILIES
 from phaedra_stack.cli.parser import parse_arguments
+from record_interface import usage
 
 ROOT = Path(__file__).parents[1]
 MEMBERS = sorted((ROOT / "packages").glob("phaedra-*"))
@@ -25,6 +27,11 @@ def test_the_root_requires_what_the_members_do():
         project(ROOT)["optional-dependencies"]
         == project(ROOT / "packages/phaedra-data")["optional-dependencies"]
     )
+
+
+def test_help_names_every_family(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "10000")
+    assert set(FAMILIES) <= set(re.findall(r"[\w-]+", usage("simulate")))
 
 
 def test_help_loads_no_heavy_library():

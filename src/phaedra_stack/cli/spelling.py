@@ -8,7 +8,8 @@ from phaedra_data.core.errors import Advice
 
 
 def with_flags(message: object) -> str:
-    return message.spelled(_as_flag) if isinstance(message, Advice) else str(message)
+    text = message.spelled(_as_flag) if isinstance(message, Advice) else str(message)
+    return " ".join([text, *getattr(message, "__notes__", ())])
 
 
 def _as_flag(name: str, value: Any) -> str:
