@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from transformers import TrainerCallback
 
 import phaedra_stack as ps
 from phaedra_ar.errors import SurrogateError
@@ -30,17 +31,27 @@ def test_a_function_gives_what_its_command_writes(phaedra, trained):
     phaedra("forecast DATA --model MODEL --steps 2 --start 1 --out f.nc", **paths)
     predicted = ps.forecast(xr.load_dataset(paths["DATA"]), model=paths["MODEL"], steps=2, start=1)
     xr.testing.assert_equal(predicted.u.variable, xr.load_dataset("f.nc").u.variable)
+    phaedra("forecast DATA --model MODEL --leads 0.2 --start 1 --out last.nc", **paths)
+    xr.testing.assert_equal(predicted.u[:, 1:].variable, xr.load_dataset("last.nc").u.variable)
     phaedra("simulate poisson --resolution 8 --out p.nc")
     xr.testing.assert_equal(ps.simulate("poisson", resolution=8), xr.load_dataset("p.nc"))
 
 
-def test_trainings_take_keywords_and_a_settings_file(trained, drifting, tmp_path):
-    file = tmp_path / "s.yaml"
+class Counting(TrainerCallback):
+    steps = 0
+
+    def on_step_end(self, *_, **__):
+        self.steps += 1
+
+
+def test_trainings_take_keywords_a_settings_file_and_callbacks(trained, drifting, tmp_path):
+    file, counter = tmp_path / "s.yaml", Counting()
     file.write_text(f"stores: {trained / 'tokens'}\nminutes: 9\ncontext: 2\nout: unused")
-    model = ps.train_ar(config=file, out=tmp_path / "m", steps=2)
-    assert (model.context, model.training.steps) == (2, 2)
+    model = ps.train_ar(config=file, out=tmp_path / "m", steps=2, callbacks=[counter])
+    assert (model.context, model.training.steps, counter.steps) == (2, 2, 2)
     datasets = [drifting(1), drifting(1).u]
-    ps.train_tokenizer(datasets, tmp_path / "t", steps=1, from_="compact-4x4")
+    ps.train_tokenizer(datasets, tmp_path / "t", steps=1, from_="compact-4x4", callbacks=[counter])
+    assert counter.steps == 3
     assert len(PhaedraTokenizer.from_pretrained(tmp_path / "t").provenance.variables) == 3
 
 

@@ -9,7 +9,10 @@ import xarray as xr
 
 import phaedra_stack as ps
 from phaedra_data import DataWarning, open_source
+from phaedra_stack.api.forecasts import lead_times
 from phaedra_stack.evaluation.climatology import Climatology
+from phaedra_stack.evaluation.interpolation import interpolations
+from phaedra_stack.evaluation.predictions import with_hidden_points
 
 GRID = ["x", "y"]
 
@@ -83,3 +86,48 @@ def test_a_dated_series_is_not_its_own_climatology(phaedra):
     printed = phaedra("evaluate in.nc --model model --steps 2 --members 2 --report r.html").out
     assert printed.startswith("VRMSE") and "ACC" in printed
     assert "Climatology by season and hour" in Path("r.html").read_text()
+
+
+def test_a_map_is_scored_against_its_true_fields(phaedra, refused, drifting):
+    given = drifting(4, frames=1).isel(time=0, drop=True)
+    given.to_netcdf("in.nc")
+    given[["u"]].to_netcdf("givens.nc")
+    phaedra("encode in.nc --split train --out store")
+    assert "for mean" in phaedra("train-ar store --task map --given u --steps 2 --out map").out
+    phaedra("predict givens.nc --model map --out out.nc")
+    scores, errors = ps.evaluate(given, model="map"), xr.load_dataset("out.nc").rho - given.rho
+    relative = ((errors**2).sum(GRID) / (given.rho**2).sum(GRID)) ** 0.5
+    assert scores.relative_l2.item() == pytest.approx(100 * relative.mean().item(), rel=1e-4)
+    assert scores.climatology_rmse.item() == pytest.approx(given.rho.var("sample").mean().item() ** 0.5)
+    assert "no true rho" in refused("evaluate givens.nc --model map")
+    assert "--steps does not apply to a map" in refused("evaluate in.nc --model map --steps 2")
+
+
+def test_a_fill_is_scored_on_the_hidden_points_alone(phaedra, drifting):
+    given = drifting(2, frames=2)[["u"]]
+    model = ps.train_ar(ps.encode(given, "store", split="train"), "fill", task="fill", steps=2)
+    scores = ps.evaluate(given, model=model, members=2, report="r.html")
+    posed = with_hidden_points(open_source(given), ["u"])
+    hidden = np.isnan([posed.field(*place, "u") for place in posed.frames()])
+    errors = (ps.predict(posed, model).u - given.u).values.reshape(hidden.shape)
+    expected = np.sqrt((errors**2).sum((1, 2)) / hidden.sum((1, 2)))
+    np.testing.assert_allclose(scores.trajectory_rmse[0], expected, 1e-4)
+    assert 0 < scores.cubic_rmse < scores.nearest_rmse < scores.climatology_rmse
+    assert "Cubic interpolation" in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize("shape", [(32,), (32, 32)])
+def test_interpolation_reaches_across_a_periodic_edge(shape):
+    wave = np.sin(2 * np.pi * np.indices(shape).sum(0) / 32)
+    holed = np.where(np.indices(shape).max(0) < 3, np.nan, wave)
+    filled = interpolations(holed, [True] * len(shape))
+    np.testing.assert_allclose(filled["cubic"], wave, atol=0.02)
+    assert filled["nearest"].flat[0] == pytest.approx(wave.flat[31])
+
+
+def test_leads_are_numbers_or_spans():
+    assert lead_times("1, 2.5").tolist() == [1, 2.5]
+    assert (lead_times(["90min", "2D"]) / np.timedelta64(1, "h")).tolist() == [1.5, 48]
+    for unclear in ("6h,12", "soon"):
+        with pytest.raises(ps.UsageError, match="a unit with each"):
+            lead_times(unclear)

@@ -4,6 +4,7 @@ from .api import encode as encode
 from .api import evaluate as evaluate
 from .api import forecast as forecast
 from .api import inspect as inspect
+from .api import predict as predict
 from .api import push as push
 from .api import simulate as simulate
 from .api import train_ar as train_ar

@@ -50,6 +50,7 @@ def evaluate(
     steps: int | None = None,
     start: int | None = None,
     every: int | None = None,
+    state: str | None = None,
     members: int | None = None,
     seed: int | None = None,
     climatology: Data | None = None,
@@ -60,6 +61,7 @@ def evaluate(
 ) -> xr.Dataset:
     """Scores a surrogate, or else tokenizers and other tools' reconstructions, on `data`.
 
+    A fill is scored on holes that are made for it, the same for every model.
     The result has a `variable` axis; a forecast's has a `step` axis too, and that of several
     tokenizers or reconstructions a `model` axis.
 
@@ -72,7 +74,7 @@ def evaluate(
     """
     of_fields: dict[str, Any] = {"tokenizer": tokenizer, "reconstruction": reconstruction}
     of_fields |= {"statistics": statistics}
-    of_model: dict[str, Any] = {"steps": steps, "start": start, "every": every}
+    of_model: dict[str, Any] = {"steps": steps, "start": start, "every": every, "state": state}
     of_model |= {"members": members, "seed": seed, "climatology": climatology}
     if model is None:
         _refuse_any(of_model, "without $model", model=...)
@@ -109,19 +111,26 @@ def _of_model(
     model: ModelLike,
     members: int | None,
     seed: int | None,
+    climatology: Any,
     **of_forecasts: Any,
 ) -> _Result:
-    seed, forecaster = ensemble_seed(members, seed), forecaster_of(model)
+    shared: dict[str, Any] = {"members": members, "seed": ensemble_seed(members, seed)}
+    forecaster = forecaster_of(model)
     source = input_of(forecaster, data, reading)
-    if (normals := of_forecasts["climatology"]) is not None:
-        same_reading = {} if isinstance(normals, Source) else {**reading, "select": {}}
-        of_forecasts["climatology"] = source_of(
-            normals, same_reading, rank=source.description.grid.rank
+    if climatology is not None:
+        same_reading = {} if isinstance(climatology, Source) else {**reading, "select": {}}
+        shared["climatology"] = source_of(
+            climatology, same_reading, rank=source.description.grid.rank
         )
-    protect([source, of_forecasts["climatology"]])
+    protect([source, shared.get("climatology")])
     from phaedra_stack.evaluation.forecasts import evaluate_forecasts
+    from phaedra_stack.evaluation.predictions import evaluate_predictions
 
-    scores = evaluate_forecasts(forecaster, source, members=members, seed=seed, **of_forecasts)
+    if forecaster.task == "forecast":
+        scores = evaluate_forecasts(forecaster, source, **shared, **of_forecasts)
+    else:
+        _refuse_any(of_forecasts, f"to a {forecaster.task}, which takes no steps in time")
+        scores = evaluate_predictions(forecaster, source, **shared)
 
     def page() -> str:
         from phaedra_stack.evaluation.forecast_report import forecast_report

@@ -27,6 +27,8 @@ from phaedra_stack.training.settings import Settings
 from phaedra_stack.words import as_names
 
 if TYPE_CHECKING:
+    from transformers import TrainerCallback
+
     from phaedra_stack.forecasting.forecaster import Forecaster
     from phaedra_stack.training.loop import Summary
     from phaedra_tokenizer import PhaedraConfig
@@ -59,6 +61,7 @@ def train_tokenizer(
     mixed_precision: str | None = None,
     report_to: str | None = None,
     config: str | Path | None = None,
+    callbacks: "Sequence[TrainerCallback]" = (),
     **reading: Any,
 ) -> "Summary":
     """Trains a tokenizer and saves it in `out`, which `encode` then takes as its `tokenizer`.
@@ -74,6 +77,7 @@ def train_tokenizer(
         weights: Each source's share of the crops.
         recipe: `paper` or `quick`. By default, the backbone decides.
         config: A YAML file with any of these keywords. Those of the call win.
+        callbacks: For `transformers.Trainer`.
     """
     chosen = _settings(locals())
     folder = _checked_out(sources, out)
@@ -91,8 +95,9 @@ def train_tokenizer(
     if preset or backbone:
         changes = {"backbone": backbone} if backbone else {}
         start = PhaedraConfig.from_preset(preset or f"{backbone}-4x4", **changes)
+    start, weights, callbacks = from_ or start, weights or shares, as_list(callbacks)
     return training.train_tokenizer(
-        opened, folder, chosen, from_ or start, weights or shares, None, overwrite, recipe
+        opened, folder, chosen, start, weights, None, overwrite, recipe, callbacks
     )
 
 
@@ -103,7 +108,10 @@ def train_ar(
     *,
     preset: str | None = None,
     from_: str | Path | None = None,
+    task: str | None = None,
     given: Names = (),
+    symmetries: bool = False,
+    conserve: Names = (),
     context: int | None = None,
     context_noise: float | None = None,
     tokenizer: "TokenizerLike | None" = None,
@@ -120,6 +128,7 @@ def train_ar(
     settings: Settings | None = None,
     start: str | Path | None = None,
     config: str | Path | None = None,
+    callbacks: "Sequence[TrainerCallback]" = (),
     overwrite: bool = False,
 ) -> "Forecaster":
     """Trains a surrogate on token stores, saves it in `out`, and returns it.
@@ -129,10 +138,14 @@ def train_ar(
     Args:
         preset: What to train from scratch: by default `small`.
         from_: A surrogate to fine-tune instead. `start` means the same, as in `train_tokenizer`.
+        task: `forecast`, `map` or `fill`: by default the first, or that of `from_`.
         given: Inputs that are not predicted: variables, `time_of_day` and `season`.
+        symmetries: Train on flips and transposes too, with vectors' components transformed.
+        conserve: Variables whose area-weighted means a forecast holds.
         context: The frames that a prediction sees.
         tokenizer: Where the stores' tokenizer is, if it has moved.
         config: A YAML file with any of these keywords. Those of the call win.
+        callbacks: For `transformers.Trainer`.
     """
     chosen = _settings(locals())
     folder = _checked_out(stores, out)
@@ -152,6 +165,10 @@ def train_ar(
         tokenizer,
         overwrite,
         context_noise,
+        task=task,
+        symmetries=symmetries,
+        conserve=as_names(conserve),
+        callbacks=as_list(callbacks),
     )
     trained = Forecaster.from_pretrained(folder)
     trained.training = summary

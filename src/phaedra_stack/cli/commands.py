@@ -49,8 +49,11 @@ def _train_tokenizer(**flags: Any) -> None:
 
 def _train_ar(**flags: Any) -> None:
     flags = _with_config(api.train_ar, **flags)
-    if summary := api.train_ar(**flags).training:
-        printing.training_summary(summary, flags["out"])
+    trained = api.train_ar(**flags)
+    from phaedra_stack.tasks import TASKS
+
+    if trained.training:
+        printing.training_summary(trained.training, flags["out"], TASKS[trained.task].baseline)
 
 
 def _with_config(function: Any, config: Path | None = None, **flags: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from phaedra_stack.words import as_names, assignments, periodic_axes
 
-_TOKENIZER = "a bundled name, a folder or a Hub id"
+_MODEL = "a bundled name, a folder or a Hub id"
 _STATISTICS = (
     "means and deviations to use: a JSON or YAML file, a store, a surrogate, or a PDEgym set"
 )
@@ -156,11 +156,23 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
     )
 
 
+def _ensemble(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--members", type=int, metavar="N", help="sample an ensemble of this size")
+    parser.add_argument("--seed", type=int, metavar="S", help="of the ensemble (default: 0)")
+
+
 def _forecasting(parser: argparse.ArgumentParser) -> None:
     text = "the last frame that the model sees (default: the first possible; -1 is the newest)"
     parser.add_argument("--start", type=int, metavar="FRAME", help=text)
-    parser.add_argument("--members", type=int, metavar="N", help="sample an ensemble of this size")
-    parser.add_argument("--seed", type=int, metavar="S", help="of the ensemble (default: 0)")
+    text = "what one step hands to the next (default: the one that validated better)"
+    parser.add_argument("--state", type=str.lower, choices=("fields", "tokens"), help=text)
+    _ensemble(parser)
+
+
+def _applying(parser: argparse.ArgumentParser) -> None:
+    _reading(parser)
+    _output(parser, "FILE.nc")
+    parser.add_argument("--model", required=True, metavar="NAME", help=_MODEL)
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
@@ -198,7 +210,7 @@ def _encode(parser: argparse.ArgumentParser) -> None:
     """Turn files into a token store."""
     _reading(parser)
     _output(parser, "STORE")
-    parser.add_argument("--tokenizer", metavar="NAME", help=f"{_TOKENIZER} (default: compact-4x4)")
+    parser.add_argument("--tokenizer", metavar="NAME", help=f"{_MODEL} (default: compact-4x4)")
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
     parser.add_argument(
         "--split", help="shares such as 0.8,0.1,0.1 (the default), or train, validation or test"
@@ -224,11 +236,11 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     """Score a tokenizer, another tool's reconstruction, or a surrogate."""
     _reading(parser)
     several: dict[str, Any] = {"action": "append"}
-    text = f"{_TOKENIZER} (default: compact-4x4); repeat it to compare several"
+    text = f"{_MODEL} (default: compact-4x4); repeat it to compare several"
     parser.add_argument("--tokenizer", metavar="NAME", help=text, **several)
     text = "score this file against the input; may be repeated, and joined by tokenizers"
     parser.add_argument("--reconstruction", metavar="FILE", help=text, **several)
-    parser.add_argument("--model", metavar="NAME", help="score this surrogate's forecasts")
+    parser.add_argument("--model", metavar="NAME", help=f"score this surrogate: {_MODEL}")
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
     parser.add_argument(
         "--steps", type=int, metavar="N", help="with --model: steps to score (default: up to 20)"
@@ -274,11 +286,16 @@ def _train_ar(parser: argparse.ArgumentParser) -> None:
         "small (the default), medium or large; or a stock language model, by its type (such as "
         "llama) or its config.json",
     )
+    text = "predict the next frame (the default), the other variables from --given, or holes"
+    parser.add_argument("--task", type=str.lower, choices=("forecast", "map", "fill"), help=text)
+    text = "the physics is the same when flipped and transposed: train on those too"
+    parser.add_argument("--symmetries", action="store_true", help=text)
+    _words_flag(parser, "--conserve", "variables whose area-weighted means a forecast holds")
     _words_flag(parser, "--given", "inputs that are not predicted: variables, time_of_day, season")
     parser.add_argument(
         "--context", type=int, metavar="K", help="frames that a prediction sees (default: 1)"
     )
-    text = "noise on the context's amplitudes in training, which steadies rollouts (default: 0.3)"
+    text = "noise on the context's amplitudes in training, which steadies long rollouts"
     parser.add_argument("--context-noise", type=float, metavar="LEVELS", help=text)
     parser.add_argument(
         "--tokenizer", metavar="NAME", help="the stores' tokenizer, if it has moved"
@@ -287,13 +304,18 @@ def _train_ar(parser: argparse.ArgumentParser) -> None:
 
 def _forecast(parser: argparse.ArgumentParser) -> None:
     """Predict the frames that follow, and write them to NetCDF."""
-    _reading(parser)
-    _output(parser, "FILE.nc")
-    parser.add_argument(
-        "--model", required=True, metavar="NAME", help="compact-flows, a folder or a Hub id"
-    )
-    parser.add_argument("--steps", type=int, required=True, metavar="N", help="frames to predict")
+    _applying(parser)
+    reach = parser.add_mutually_exclusive_group(required=True)
+    reach.add_argument("--steps", type=int, metavar="N", help="frames to predict")
+    text = "the times after the start to predict: in the time axis's units, or such as 90min,6h"
+    _words_flag(reach, "--leads", text)
     _forecasting(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    """Apply a map, or fill holes, in every frame, and write the result to NetCDF."""
+    _applying(parser)
+    _ensemble(parser)
 
 
 def _push(parser: argparse.ArgumentParser) -> None:
@@ -311,6 +333,6 @@ COMMANDS = {
     add_flags.__name__.strip("_").replace("_", "-"): add_flags
     for add_flags in (
         *(_demo, _simulate, _inspect, _encode, _decode, _evaluate),
-        *(_train_tokenizer, _train_ar, _forecast, _push),
+        *(_train_tokenizer, _train_ar, _forecast, _predict, _push),
     )
 }

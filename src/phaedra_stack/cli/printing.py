@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
-_BASELINES = {name: name for name in ("persistence", "nearest", "tokenizer", "climatology")}
+_BASELINES = {
+    name: name for name in ("persistence", "nearest", "cubic", "tokenizer", "climatology")
+}
 _BASELINES |= {"seasonal_climatology": "by season and hour", "ensemble_mean": "ensemble mean"}
 
 
@@ -65,13 +67,14 @@ def surrogate_scores(scores: xr.Dataset) -> None:
     _score_table("VRMSE", overall, _of_each_method("vrmse"), gap=False)
     if "step" not in scores.dims:
         _score_table("Relative L2, %", overall, _of_each_method("relative_l2"))
-    of_ensemble = {name: name for name in ("relative_crps", "spread_to_error")}
+    of_ensemble = {"relative_crps": "CRPS", "spread_to_error": "spread/error"}
     _score_table("Relative L1, %", overall, _of_each_method("relative_l1") | of_ensemble)
     if scores.area_weighted or "anomaly_correlation" in scores:
         title = "Area-weighted RMSE" if scores.area_weighted else "RMSE"
         columns = _of_each_method("rmse") | {"crps": "CRPS", "anomaly_correlation": "ACC"}
-        for name in scores["variable"].values:
-            _score_table(f"{title} of {name}", scores.sel(variable=name), columns)
+        for name, units in zip(scores["variable"].values, scores.units.values, strict=True):
+            in_units = f", {units}" if units else ""
+            _score_table(f"{title} of {name}{in_units}", scores.sel(variable=name), columns)
 
 
 def _of_each_method(score: str) -> dict[str, str]:
@@ -89,7 +92,12 @@ def _score_table(
     _table([[title, *shown], *rows])
 
 
-def training_summary(summary: "Summary", out: Path) -> None:
+def training_summary(summary: "Summary", out: Path, baseline: str = "the baseline") -> None:
+    if summary.error is not None and summary.baseline is not None:
+        say(
+            f"The weights of step {summary.best_step:,} have an RMSE of {_number(summary.error)} "
+            f"deviations, against {_number(summary.baseline)} for {baseline}."
+        )
     say(
         f"Trained {summary.steps:,} steps in {summary.seconds / 60:.1f} minutes, "
         f"{summary.waiting:.1%} of it waiting for data. Wrote {out}"

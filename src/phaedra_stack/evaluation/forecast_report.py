@@ -28,6 +28,7 @@ _LABELS = {
     SEASONAL: "Climatology by season and hour",
     "ensemble_mean": "Ensemble mean",
     "nearest": "Nearest known point",
+    "cubic": "Cubic interpolation",
     "truth": "Truth",
     "error": "Error",
     "relative_crps": "CRPS (%)",
@@ -38,6 +39,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     MODEL: {"color": "C0", "linewidth": 2, "zorder": 3},
     PERSISTENCE: {"color": "C1", "linestyle": "--"},
     "nearest": {"color": "C1"},
+    "cubic": {"color": "C2"},
     "tokenizer": {"color": "C2", "linestyle": ":"},
     "climatology": {"color": "C7", "linestyle": "-."},
     SEASONAL: {"color": "C4", "linestyle": "-."},
@@ -50,10 +52,14 @@ _STYLES: dict[str, dict[str, Any]] = {
 def forecast_report(scores: ForecastScores, title: str) -> str:
     figures = {
         "chart": _overview(scores),
-        "pictures": {name: picture_grid(steps) for name, steps in scores.pictures.items()},
+        "pictures": {
+            name: picture_grid(steps, scores.pictured_inputs.get(name))
+            for name, steps in scores.pictures.items()
+        },
         "details": {name: _details(scores, name) for name in scores.channels[:CHARTED_CHANNELS]},
     }
-    caption = CAPTIONS.get(len(scores.grid_size), "")
+    rank = scores.description.grid.rank
+    caption = "" if rank == 1 and len(scores.steps) == 1 else CAPTIONS.get(rank, "")
     values = {"title": title, "scores": scores, "labels": _LABELS, "caption": caption}
     return render("forecast.html", **values, **figures)
 
@@ -108,7 +114,7 @@ def _each_forecast(axes: Any, scores: ForecastScores, channel: str) -> None:
     errors = scores.of_each_forecast(channel)["rmse"]
     if len(scores.steps) == 1:
         axes.plot(errors[:, 0], ".")
-        axes.set(xlabel="Trajectory")
+        axes.set(xlabel="Forecast" if scores.task == "forecast" else "Frame")
     else:
         # Spread over the ranking, so that the best and the worst are among those drawn.
         ranks = np.linspace(0, len(errors) - 1, min(len(errors), CHARTED_FORECASTS)).round()
@@ -116,12 +122,14 @@ def _each_forecast(axes: Any, scores: ForecastScores, channel: str) -> None:
         axes.plot(scores.steps, shown.T, color="C0", alpha=max(0.2, len(shown) ** -0.5))
         axes.set(xlabel="Steps ahead")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
-    axes.set_title("RMSE of each trajectory", fontsize=11)
+    axes.set_title(
+        f"RMSE of each {'trajectory' if scores.task == 'forecast' else 'frame'}", fontsize=11
+    )
 
 
 def _spectra(axes: Any, scores: ForecastScores, channel: str) -> None:
     spectra = scores.by_method("spectra", channel)
-    wavenumbers = np.arange(1, max(scores.grid_size) // 2 + 1)
+    wavenumbers = np.arange(1, max(scores.description.grid.size) // 2 + 1)
     if not (spectra["truth"][-1, wavenumbers] > 0).any():
         axes.set_axis_off()
         return
@@ -157,19 +165,22 @@ def _ranks(axes: Any, scores: ForecastScores, channel: str) -> None:
     axes.set_title("Rank histogram, all steps", fontsize=11)
 
 
-def picture_grid(steps: dict[int, tuple[np.ndarray, np.ndarray]]) -> Figure:
+def picture_grid(
+    steps: dict[int, tuple[np.ndarray, np.ndarray]], seen: np.ndarray | None = None
+) -> Figure:
     """A column for each step, or one picture of a line's steps. Each row shares its colours."""
     truths, forecasts = np.array(list(steps.values())).swapaxes(0, 1)
 
     if lines := truths.ndim == 2:
         truths, forecasts = (space_time(list(fields))[None] for fields in (truths, forecasts))
     errors, scale = forecasts - truths, value_colours(truths)
-    rows = {"Truth": (truths, scale), "Model": (forecasts, scale)}
+    rows = {} if seen is None else {"Input": (np.reshape(seen, truths.shape), scale)}
+    rows |= {"Truth": (truths, scale), "Model": (forecasts, scale)}
     rows["Error"] = errors, error_colours(errors)
     aspect = 0.8 if lines else np.clip(truths.shape[1] / truths.shape[2], 0.4, 1.5)
     if single := len(truths) == 1:
-        figure = Figure(figsize=(9.6, 2.6 * aspect + 0.4), layout="constrained")
-        panels = figure.subplots(1, 3, squeeze=False).T
+        figure = Figure(figsize=(9.6, 7.8 / len(rows) * aspect + 0.4), layout="constrained")
+        panels = figure.subplots(1, len(rows), squeeze=False).T
     else:
         figure = Figure(figsize=(2.1 * len(truths) + 1.3, 6.2 * aspect + 0.3), layout="compressed")
         panels = figure.subplots(3, len(truths), squeeze=False)

@@ -52,8 +52,8 @@ def evaluate_forecasts(
             start=...,
         )
     steps = steps or min(available, DEFAULT_STEPS)
-    scorer = _Scorer(ForecastScores(range(1, steps + 1), members=members), source)
     trained = first.trained.description
+    scorer = _Scorer(ForecastScores(range(1, steps + 1), trained, members=members), source)
     if climatology or is_dated(source.description) or trained.grid.cell_areas() is not None:
         predicted = trained.only([channel.name for channel in first.predicted])
         scorer.climatology = Climatology(climatology or source, predicted)
@@ -104,20 +104,20 @@ class _Scorer:
     def score(self, plan: Forecast, sampled: Forecast | None, trajectory: int) -> None:
         first, trained = plan.starts[trajectory], plan.source_of(trajectory).description
         codec = ChannelCodec(plan.codec.tokenizer, trained)
-        last_seen = {c.name: plan.truth(trajectory, first, c.name) for c in plan.predicted}
+        [last_seen] = plan.read(trajectory, [first], plan.predicted)
         ensembles = sampled.frames(trajectory) if sampled else repeat(None)
         self.scores.starts.append((trajectory, first))
         for step, frame, ensemble in zip(count(1), plan.frames(trajectory), ensembles):
-            for channel in plan.predicted:
-                name, place = channel.name, (trajectory, first + step)
-                truth = plan.truth(*place, name)
-                estimates = {MODEL: frame(channel)[0], PERSISTENCE: last_seen[name]}
-                estimates["tokenizer"] = codec.round_trip(channel, truth)[1]
-                estimates |= self._normals(name, place, truth)
+            [truth] = plan.read(trajectory, [first + step], plan.predicted)
+            restored = codec.round_trip_frames(truth, plan.predicted)[1]
+            for c, channel in enumerate(plan.predicted):
+                estimates = {MODEL: frame(channel)[0], PERSISTENCE: last_seen[c]}
+                estimates["tokenizer"] = restored[c]
+                estimates |= self._normals(channel.name, (trajectory, first + step), truth[c])
                 # A hole at the start has no forecast, so no method is scored there.
-                scored, members = ~np.isnan(last_seen[name]), ensemble and ensemble(channel)
-                comparison = Comparison(trained.grid, truth, estimates, scored, members)
-                self.scores.add(step, name, comparison)
+                scored, members = ~np.isnan(last_seen[c]), ensemble and ensemble(channel)
+                comparison = Comparison(trained.grid, truth[c], estimates, scored, members)
+                self.scores.add(step, channel.name, comparison)
 
     def _normals(
         self, name: str, place: tuple[int, int], truth: np.ndarray

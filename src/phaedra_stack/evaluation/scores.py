@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from phaedra_data import Description
 from phaedra_stack.evaluation.comparison import MODEL, Comparison, Key
 from phaedra_stack.evaluation.pictures import flattened
 
@@ -40,18 +41,20 @@ class ForecastScores:
     """The scores of each variable at each of the `steps`. A map or a fill has one step.
 
     Attributes:
+        description: That of the model's training data, whose units the scores are in.
         starts: Each forecast's trajectory, and the last frame that the model saw of it.
         pictures: The first forecast's (truth, forecast), by variable and step: every step of a
             line, and a few of a plane or of a volume's middle slices.
+        pictured_inputs: Of a fill, those fields with their holes.
     """
 
     steps: range
+    description: Description = field(repr=False)
     task: str = "forecast"
     members: int | None = None
-    on_sphere: bool = False
-    grid_size: tuple[int, ...] = ()
     starts: list[tuple[int, int]] = field(default_factory=list)
     pictures: dict[str, dict[int, tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict)
+    pictured_inputs: dict[str, np.ndarray] = field(default_factory=dict)
     negative_points: dict[str, int] = field(default_factory=dict)
     _means: dict[str, dict[Key, _RunningMean]] = field(default_factory=dict, repr=False)
     _each: dict[str, list[list[float]]] = field(
@@ -64,8 +67,15 @@ class ForecastScores:
         return len(self.starts)
 
     @property
+    def on_sphere(self) -> bool:
+        return self.description.grid.cell_areas() is not None
+
+    @property
     def channels(self) -> list[str]:
         return list(self._means)
+
+    def units(self, channel: str) -> str:
+        return self.description.units(channel) or ""
 
     def add(self, step: int, channel: str, comparison: Comparison) -> None:
         """Counts one field of the forecast that was last added to `starts`."""
@@ -77,11 +87,13 @@ class ForecastScores:
         vrmse, mse, bias = (float(found[name, MODEL]) for name in ("vrmse", "mse", "bias"))
         self._each[channel].append([vrmse, mse**0.5, bias])
         grid = comparison.grid
-        self.grid_size, self.on_sphere = grid.size, grid.cell_areas() is not None
         shown = grid.rank == 1 or step in (*PICTURED_STEPS, self.steps[-1])
         if shown and self.trajectories == 1 and channel in self.channels[:PICTURED_CHANNELS]:
             pair = flattened(comparison.truth, grid), flattened(comparison.estimates[MODEL], grid)
             self.pictures.setdefault(channel, {})[step] = pair
+            if self.task == "fill":
+                seen = np.where(comparison.scored, np.nan, comparison.truth)
+                self.pictured_inputs[channel] = flattened(seen, grid)
 
     def by_method(self, score: str, channel: str | None = None) -> dict[str, np.ndarray]:
         """Each method's score at each step, of one variable or as the mean of all."""
@@ -102,7 +114,7 @@ class ForecastScores:
         return dict(zip(OF_EACH_FORECAST, np.moveaxis(table, -1, 0), strict=True))
 
     def curves(self, channel: str | None = None) -> Curves:
-        """The relative L1 at each step, of the model, its first baseline and the tokenizer."""
+        """The relative L1 at each step, of the model and the next two methods."""
         return _as_lists(dict(list(self.by_method("relative_l1", channel).items())[:3]))
 
     def rmse(self, channel: str) -> Curves:
@@ -133,7 +145,8 @@ class ForecastScores:
         record: dict[str, Any] = {
             name: _as_lists(found) for name in names if (found := self.by_method(name, channel))
         }
-        record["relative_l1"] = self.curves(channel)
+        if channel:
+            record["units"] = self.units(channel)
         if self.members:
             ranks = self.by_method("rank_histogram", channel)[MODEL]
             record |= self.ensemble(channel) | _as_lists({"rank_histogram": ranks})
@@ -155,8 +168,9 @@ class ForecastScores:
         numbers, frames = np.transpose(self.starts)
         coordinates = {"variable": self.channels, "step": list(self.steps)}
         labels = {"trajectory": ("forecast", numbers), "start": ("forecast", frames)}
+        units = {"units": ("variable", [self.units(name) for name in self.channels])}
         attrs = {"task": self.task, "area_weighted": int(self.on_sphere)}
-        scores = xr.Dataset(arrays, coordinates | labels, attrs)
+        scores = xr.Dataset(arrays, {**coordinates, **labels, **units}, attrs)
         counted = {
             dim: range(scores.sizes[dim]) for dim in _LAST_AXIS.values() if dim in scores.dims
         }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from transformers import set_seed
+from transformers import TrainerCallback, set_seed
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from phaedra_data import ChannelDataset, CropMixture, Source, split_source
@@ -45,6 +45,7 @@ def train_tokenizer(
     statistics: StatisticsLike | None = None,
     overwrite: bool = False,
     recipe: str | None = None,
+    callbacks: Sequence[TrainerCallback] = (),
 ) -> Summary:
     """Trains on the training split of each source, and saves the tokenizer in `out`.
 
@@ -76,7 +77,7 @@ def train_tokenizer(
         samples = CropMixture(fields, side, weights, settings.seed, augment=quick)
         digests = [dataset.source.description.digest() for dataset in fields]
         facts = [digests, weights, model.config.settings(), chosen]
-        summary = train(model, samples, out, settings, chosen, facts)
+        summary = train(model, samples, out, settings, chosen, facts, callbacks=callbacks)
         measured = [dataset.source for dataset in fields]
         folder.save(lambda: _with_provenance(model, measured, origin), out, SAFE_WEIGHTS_NAME)
     return summary

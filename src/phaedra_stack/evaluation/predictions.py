@@ -1,0 +1,81 @@
+"""Scores a map against the true fields, and a fill on points that are hidden from it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from phaedra_data import Source
+from phaedra_data.core.names import listing
+from phaedra_data.core.progress import progress
+from phaedra_stack.errors import UsageError
+from phaedra_stack.evaluation.climatology import Climatology
+from phaedra_stack.evaluation.comparison import MODEL, Comparison
+from phaedra_stack.evaluation.forecasts import check_members
+from phaedra_stack.evaluation.interpolation import interpolations
+from phaedra_stack.evaluation.scores import ForecastScores
+from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.forecasting.prediction import Prediction
+from phaedra_stack.tasks.holes import random_holes
+
+
+def evaluate_predictions(
+    forecaster: Forecaster,
+    source: Source,
+    members: int | None = None,
+    seed: int = 0,
+    climatology: Source | None = None,
+) -> ForecastScores:
+    """Predicts every frame of `source`, which must have the true fields too.
+
+    Args:
+        members: Also score an ensemble of this size.
+        climatology: The data whose mean is a baseline. By default `source`, which flatters it.
+    """
+    check_members(members)
+    whole = Prediction(forecaster, source)
+    names, trained = [channel.name for channel in whole.predicted], whole.trained.description
+    if lacking := [name for name in names if name not in whole.input_names]:
+        raise UsageError(
+            f"The input has no true {listing(lacking)} to score against. Add that, match the "
+            "names with $rename, or use predict.",
+            rename=...,
+        )
+    fills = whole.task.reads_predicted
+    posed = with_hidden_points(source, [whole.input_names[n] for n in names]) if fills else source
+    plan = Prediction(forecaster, posed)
+    sampled = Prediction(forecaster, posed, members, seed) if members else None
+    if sampled:
+        sampled.alarms = plan.alarms
+    normals = Climatology(climatology or source, trained.only(names))
+    scores = ForecastScores(range(1, 2), trained, forecaster.task, members)
+    for place in progress(
+        "Scoring", sum(source.description.lengths), source.frames(), unit="frame"
+    ):
+        frame, ensemble = plan.frame(*place), sampled and sampled.frame(*place)
+        scores.starts.append(place)
+        for channel in plan.predicted:
+            truth, predicted = whole.truth(*place, channel.name), frame(channel)[0]
+            estimates = {MODEL: predicted, "climatology": normals.mean(channel.name)}
+            scored = ~np.isnan(predicted)
+            if fills:
+                seen = plan.truth(*place, channel.name)
+                estimates |= interpolations(seen, trained.grid.periodic)
+                scored &= np.isnan(seen)
+            drawn = ensemble(channel) if ensemble else None
+            scores.add(1, channel.name, Comparison(trained.grid, truth, estimates, scored, drawn))
+    scores.negative_points = plan.negative_points()
+    plan.warn()
+    return scores
+
+
+def with_hidden_points(source: Source, names: Collection[str]) -> Source:
+    """Each frame gets holes of its own, which are the same in all the channels `names`."""
+
+    def read(trajectory: int, frame: int, name: str) -> np.ndarray:
+        field = source.field(trajectory, frame, name)
+        if name in names:
+            field[random_holes(field.shape, np.random.default_rng([trajectory, frame]))] = np.nan
+        return field
+
+    return replace(source, reader=read)
