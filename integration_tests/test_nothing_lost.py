@@ -65,7 +65,7 @@ def terminate():
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    """Of four frames, so that in.nc has four."""
+    """Of four frames, so that in.nc has five."""
     monkeypatch.setattr(writing, "SHARD_POINTS", 4 * 2 * 16 * 24)
 
 
@@ -97,7 +97,7 @@ def test_a_file_in_the_new_stores_way_stays_and_so_does_the_work(phaedra):
     assert intact(mine) and len(list(TokenStore("store").rows())) == 16
     Path(*mine).unlink()
     phaedra(f"{command} --overwrite --resume")
-    assert len(TokenStore("store").windows(1)) == 8
+    assert len(TokenStore("store").windows(1)) == 12
 
 
 def test_a_manifest_cannot_list_files_outside_its_store(phaedra):
@@ -225,7 +225,7 @@ def test_resume_checks_the_shards_that_it_keeps(phaedra, refused, monkeypatch, s
     assert "without --resume" in advice and "--overwrite" not in advice
     put({"store.partial/data/train-00001.parquet": "", "store.partial/notes.txt": "mine"})
     phaedra("encode in.nc --out store --resume")
-    assert len(written) == 4 + 2 and TokenStore("store").manifest == TokenStore("whole").manifest
+    assert len(written) == 4 + 3 and TokenStore("store").manifest == TokenStore("whole").manifest
     assert os.listdir("store.partial") == ["notes.txt"]
 
 
@@ -300,6 +300,7 @@ def test_absurd_settings_get_a_message(refused, flag):
 
 @pytest.mark.parametrize("umask", [0o022, 0o007])
 def test_every_file_follows_the_umask(phaedra, umask):
+    Path("model").mkdir(0o700)
     before = os.umask(umask)
     try:
         phaedra(TUNE)

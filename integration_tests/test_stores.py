@@ -12,7 +12,7 @@ import xarray as xr
 from torch.utils.data import DataLoader
 
 import phaedra_stack as ps
-from phaedra_data import DataWarning, open_source
+from phaedra_data import DataWarning, TokenStore, open_source
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.stores import channels
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, PhaedraTokens
@@ -39,7 +39,8 @@ def varied(encoded, drifting):
     given["solid"] = ((given.x < 0.2) & (given.y > 0.8)).astype("int8")
     given["u"] = given.u.transpose("y", "time", "sample", "x").copy()
     given.u[3, 1] = np.nan
-    return encoded(given, {"mask": "solid", "parameters": "Re", "non_negative": "rho"})
+    reading = {"mask": "solid", "parameters": "Re", "non_negative": "rho"}
+    return encoded(given, reading, split=(0.4, 0.3, 0.3))
 
 
 def showers(frames=6):
@@ -214,6 +215,13 @@ def test_dry_points_stay_dry(encoded, declared):
     assert below[given.rain.notnull()].sum() == pytest.approx(dry.sum(), 0.01)
 
 
+@pytest.mark.parametrize("rounding", [-1e-6, 1e-6])
+def test_so_do_zeros_that_packing_has_rounded(encoded, rounding):
+    store = encoded(showers(2) + rounding)
+    assert (store.decode().rain.values[showers(2).rain == 0] == 0).all()
+    assert store.manifest.fidelity["rain"].dry_below > 0
+
+
 def test_changed_ids_do_not_inherit_the_truths_dry_points(encoded):
     given = showers()
     store = encoded(given)
@@ -253,6 +261,8 @@ def test_a_released_store_has_the_new_methods():
     np.testing.assert_allclose(store.decode().u, expected, atol=1e-5)
     np.testing.assert_allclose(store.decode(store.windows(2)[3]).u, expected[1, 1:], atol=1e-5)
     assert store.manifest.fidelity == {}
+    with pytest.raises(AttributeError, match=r"open the store with phaedra_stack\.TokenStore"):
+        TokenStore(store.path).decode()
 
 
 @pytest.mark.parametrize("size", [{"x": 37}, {"z": 6, "y": 12, "x": 18}], ids=["line", "volume"])

@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("part", choices=["overhead", "volumes", "encode", "decode"])
     parser.add_argument("folder", nargs="?", type=Path, help="for the steps of volumes")
     parser.add_argument("--tokenizer", default="compact-4x4")
-    parser.add_argument("--points", type=float, default=8e6, help="of each file of overhead")
+    parser.add_argument("--points", type=float, default=4e6, help="of each file of overhead")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -1,13 +1,12 @@
 """Outputs that are folders. Files that an earlier output does not list are left as they are."""
 
 import shutil
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from phaedra_stack.errors import UsageError
-from phaedra_stack.outputs.listings import JOURNAL, FolderKind, journal_files
+from phaedra_stack.outputs.listings import JOURNAL, FolderKind, journal_files, listed_files
 from phaedra_stack.outputs.locks import locked
 from phaedra_stack.outputs.protection import protect_inputs, protect_other_outputs
 
@@ -99,13 +98,14 @@ def remove_empty(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
-def follow_umask(draft: Path) -> None:
-    """safetensors writes files that only their owner can read. A new folder has the right mode."""
-    mode = stat.S_IMODE(draft.stat().st_mode) & 0o666
-    for weights in draft.rglob("*.safetensors"):
-        # Some mounted buckets have no modes.
-        with suppress(PermissionError):
-            weights.chmod(mode)
+def follow_umask(folder: Path) -> None:
+    """safetensors writes files that only their owner can read. The config has the right mode."""
+    files = listed_files(folder)
+    for example in [file for file in files if file.name == "config.json"][:1]:
+        for weights in (file for file in files if file.suffix == ".safetensors"):
+            # Some mounted buckets have no modes.
+            with suppress(PermissionError):
+                shutil.copymode(example, weights)
 
 
 @contextmanager

@@ -118,7 +118,7 @@ def _demo_files(folder: Path) -> list[Path]:
 
 def listed_files(folder: Path) -> list[Path]:
     """Of a store, a model or a checkpoint: the outputs that are spoilt if one file changes."""
-    return store_files(folder) or model_files(folder) or checkpoint_files(folder)
+    return store_files(folder) or checkpoint_files(folder) or model_files(folder)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from phaedra_data.core.description import Channel
+from phaedra_data.core.description import Channel, Statistics
 from phaedra_data.store.manifest import Manifest
 
 Fields = TypeVar("Fields", np.ndarray, torch.Tensor)
 
+# Unpacking leaves a zero a rounding error off, to either side. In standard deviations.
+ROUNDING = 1e-5
 # The thresholds to choose from, in standard deviations.
 THRESHOLDS = np.concatenate([[0], 2.0 ** np.arange(-16, 1, 0.125)])
 
@@ -35,12 +37,16 @@ def _grid_axes(fields: np.ndarray, leading: int) -> tuple[int, ...]:
     return tuple(range(leading, fields.ndim))
 
 
-def find_dry(fields: np.ndarray, channels: Sequence[Channel]) -> np.ndarray | None:
+def find_dry(
+    fields: np.ndarray, channels: Sequence[Channel], statistics: Statistics
+) -> np.ndarray | None:
     """The dry points of [T, C, *grid], or None. Declared channels are clipped at zero anyway."""
-    if not (zeros := fields == 0).any():
-        return None
-    signed = (fields < 0).any(_grid_axes(fields, 2)) & ~np.array([c.non_negative for c in channels])
-    zeros[signed] = False
+    zeros = np.zeros(fields.shape, bool)
+    for c, channel in enumerate(channels):
+        margin, values = ROUNDING * statistics[channel.name].std, fields[:, c]
+        lowest = np.fmin.reduce(values, _grid_axes(values, 1))
+        for t in np.flatnonzero((lowest <= margin) & (channel.non_negative | (lowest >= -margin))):
+            zeros[t, c] = values[t] <= margin
     return zeros if zeros.any() else None
 
 

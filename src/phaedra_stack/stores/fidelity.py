@@ -50,7 +50,7 @@ class Tally:
         zeros: np.ndarray,
     ) -> None:
         """Takes one channel [T, *grid]. `restored` gets its dry points, as in decoding."""
-        counts = np.count_nonzero(zeros), np.fmin.reduce(fields, None) < 0
+        counts = np.count_nonzero(zeros), np.fmin.reduce(fields, None) < -dry.ROUNDING * std
         _add_to(self.signs, {name: counts})
         if counts[0]:
             has_dry = zeros.reshape(len(zeros), -1).any(1)

@@ -45,7 +45,7 @@ class RowEncoder:
             channels, fields = description.channels[chosen], self._read(frames, move, chosen)
             if (missing := np.isnan(fields)).any():
                 holes[:, chosen] = missing
-            if (zeros := find_dry(fields, channels)) is not None:
+            if (zeros := find_dry(fields, channels, description.statistics)) is not None:
                 dry[:, chosen] = zeros
             if move.number:
                 parts.append(self.codec.encode_frames(fields, channels))

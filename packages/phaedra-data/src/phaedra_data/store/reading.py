@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import datasets
 
 CACHED_BYTES = 2**29
+_WITH_A_TOKENIZER = ("decode", "tokens", "tokenizer", "codec", "push_to_hub")
 
 
 class TokenStore:
@@ -73,6 +74,16 @@ class TokenStore:
         }
         rows = (f"  {title:<13}{text}" for title, text in lines.items() if text)
         return "\n".join([f"TokenStore({str(self.path)!r})", *rows])
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _WITH_A_TOKENIZER and not hasattr(type(self), name):
+                raise AttributeError(
+                    f"phaedra_data reads ids, and has no tokenizer. For .{name}, open the store "
+                    "with phaedra_stack.TokenStore."
+                )
+            return object.__getattribute__(self, name)
 
     def windows(self, frames: int, split: str = "train", even: bool = True) -> TokenWindows:
         """Every run of `frames` frames in a split. It serves as a torch dataset.
