@@ -98,7 +98,9 @@ def test_a_map_is_scored_against_its_true_fields(phaedra, refused, drifting):
     scores, errors = ps.evaluate(given, model="map"), xr.load_dataset("out.nc").rho - given.rho
     relative = ((errors**2).sum(GRID) / (given.rho**2).sum(GRID)) ** 0.5
     assert scores.relative_l2.item() == pytest.approx(100 * relative.mean().item(), rel=1e-4)
-    assert scores.climatology_rmse.item() == pytest.approx(given.rho.var("sample").mean().item() ** 0.5)
+    assert scores.climatology_rmse.item() == pytest.approx(
+        given.rho.var("sample").mean().item() ** 0.5
+    )
     assert "no true rho" in refused("evaluate givens.nc --model map")
     assert "--steps does not apply to a map" in refused("evaluate in.nc --model map --steps 2")
 

@@ -16,7 +16,7 @@ IMPORTS = "import torch; from transformers import PreTrainedModel"
 SPARING = "from phaedra_stack.cli import spare_the_collector; spare_the_collector()"
 BASELINES = {
     "Importing torch and `PreTrainedModel`": ["-c", IMPORTS],
-    "The same, with the command's settings of the garbage collector": ["-c", f"{SPARING};{IMPORTS}"],
+    "The same, with the garbage collector set as ours": ["-c", f"{SPARING};{IMPORTS}"],
 }
 
 

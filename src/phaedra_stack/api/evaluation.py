@@ -24,6 +24,7 @@ from phaedra_stack.api.inputs import (
     source_of,
     sources_of,
 )
+from phaedra_stack.api.quiet import without_loading_bars
 from phaedra_stack.errors import UsageError
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class _Result:
     page: Callable[[], str]
 
 
+@without_loading_bars()
 def evaluate(
     data: Data | Sequence[Data],
     *,

@@ -10,6 +10,7 @@ from phaedra_data import Source
 from phaedra_data.sampling.splits import SplitLike
 from phaedra_stack import outputs
 from phaedra_stack.api.inputs import Data, StoreLike, TokenizerLike, opened, source_of, store_of
+from phaedra_stack.api.quiet import without_loading_bars
 
 if TYPE_CHECKING:
     from phaedra_stack.api.encoded_store import EncodedStore
@@ -53,6 +54,7 @@ def inspect(data: Data, **reading: Any) -> Source:
     return opened(data, reading)
 
 
+@without_loading_bars()
 def encode(
     data: Data,
     out: str | Path,
@@ -85,6 +87,7 @@ def encode(
     return EncodedStore(out, tokenizer, errors)
 
 
+@without_loading_bars()
 def decode(
     store: StoreLike,
     out: str | Path | None = None,

@@ -10,6 +10,7 @@ import xarray as xr
 from phaedra_data import Source
 from phaedra_stack import outputs
 from phaedra_stack.api.inputs import Data, ModelLike, ensemble_seed, forecaster_of, input_of
+from phaedra_stack.api.quiet import without_loading_bars
 from phaedra_stack.errors import UsageError
 from phaedra_stack.words import as_names
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from phaedra_stack.forecasting.forecaster import Forecaster
 
 
+@without_loading_bars()
 def forecast(
     data: Data,
     model: ModelLike,
@@ -50,6 +52,7 @@ def forecast(
     return Path(out)
 
 
+@without_loading_bars()
 def predict(
     data: Data,
     model: ModelLike,

@@ -3,8 +3,10 @@
 from typing import Any
 
 from phaedra_stack.api.inputs import ModelLike, StoreLike, TokenizerLike
+from phaedra_stack.api.quiet import without_loading_bars
 
 
+@without_loading_bars()
 def push(
     folder: "StoreLike | ModelLike | TokenizerLike",
     repository: str,

@@ -20,6 +20,7 @@ from phaedra_stack.api.inputs import (
     sources_of,
     store_of,
 )
+from phaedra_stack.api.quiet import without_loading_bars
 from phaedra_stack.api.settings_file import SOURCE_KEYS, takes_settings_file, with_settings_file
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 DEFAULT_MINUTES = 5.0
 
 
+@without_loading_bars()
 @takes_settings_file
 def train_tokenizer(
     sources: Data | Sequence[Data | Mapping[str, Any]] | None = None,
@@ -101,6 +103,7 @@ def train_tokenizer(
     )
 
 
+@without_loading_bars()
 @takes_settings_file
 def train_ar(
     stores: "StoreLike | Sequence[StoreLike] | None" = None,

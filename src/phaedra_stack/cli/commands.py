@@ -8,14 +8,8 @@ from phaedra_stack.api.settings_file import with_settings_file
 from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT
 from phaedra_stack.cli import printing
 
-_WITHOUT_MODELS = ("simulate", "inspect")
-
 
 def run(command: str, **flags: Any) -> None:
-    if command not in _WITHOUT_MODELS:
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
     name = command.replace("-", "_")
     if name in _PRINTING_MORE:
         _PRINTING_MORE[name](**flags)
