@@ -118,10 +118,10 @@ def test_a_set_of_forecasts_runs_along_its_lead_time(weather):
     )
 
 
-def test_a_staggered_variable_is_skipped_with_a_reason(series, noise):
-    dataset = series([0, 1], "pq").assign(u=(("time", "x_face", "y"), noise(2, 7, 8)))
+def test_a_variable_on_another_grid_is_skipped_with_a_reason(series, noise):
+    dataset = series([0, 1], "pq").assign(u=(("time", "x_2", "y"), noise(2, 12, 8)))
     assert "another grid" in open_source(dataset).skipped["u"]
-    assert open_source(dataset, variables="u").description.grid.size == (7, 8)
+    assert open_source(dataset, variables="u").description.grid.size == (12, 8)
 
 
 @pytest.mark.parametrize(("mask", "hole"), [("land", 1), ("land=0", 0)])

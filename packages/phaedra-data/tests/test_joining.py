@@ -103,7 +103,7 @@ def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise):
         (lambda d: d.assign_coords(x=d.x + 0.5), "grids disagree"),
         (lambda d: d.assign(v=d.u), "only some channels"),
         (lambda d: d.rename(u="v").assign_coords(time=[4, 5]), "other times"),
-        (lambda d: d.assign(u=d.u.assign_attrs(units="kg")), "kg"),
+        (lambda d: d.assign(u=d.u.assign_attrs(units="km/h")), "km/h"),
     ],
 )
 def test_files_that_do_not_belong_together(tmp_path, series, change, cause):
@@ -135,7 +135,7 @@ def test_grey_and_colour_images_of_one_size_are_opened_apart(tmp_path):
 
 
 def test_one_variable_at_other_levels_is_opened_apart(tmp_path, series):
-    high, low = (series([0, 1]).expand_dims(level=own) for own in ([250, 500], [850, 925]))
+    high, low = (series([0, 1]).expand_dims(level=levels) for levels in ([250, 500], [850, 925]))
     sources = open_sources(save(tmp_path, high=high, low=low))
     names = [[*source.description.channel_names] for source in sources]
     assert names == [["u@250", "u@500"], ["u@850", "u@925"]]

@@ -40,23 +40,6 @@ def netcdf_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     return kept
 
 
-def grid_mapping_name(attrs: Mapping[Any, Any]) -> str:
-    """The `crs` of both of CF's forms, "crs" and "crs: x y"."""
-    return str(attrs.get("grid_mapping", "")).partition(":")[0].strip()
-
-
-def same_projection(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """By the name and the numbers that two grid mappings share. Writers word the rest freely."""
-    for key in first.keys() & second.keys():
-        ours, theirs = np.ravel(first[key]), np.ravel(second[key])
-        if {ours.dtype.kind, theirs.dtype.kind} <= set("iuf"):
-            if ours.shape == theirs.shape and not np.allclose(ours, theirs):
-                return False
-        elif key in ("grid_mapping_name", "epsg_code") and first[key] != second[key]:
-            return False
-    return True
-
-
 def storable(coordinates: xr.Dataset) -> xr.Dataset:
     """A copy that NetCDF accepts, without the packing and chunks of the file that it came from."""
     flat = {name: str(name).replace("/", ".") for name in coordinates.variables if "/" in str(name)}

@@ -31,7 +31,8 @@ _PATTERNS: dict[Role, str] = {
     r"s?(?:_id)?|number|trajector(?:y|ies)|traj|ens(?:emble)?(?:_member)?|n|b",
     "level": r".*(?:lev|layer|isobaric|pres|depth|height|sigma|hybrid).*|bottom_top.*|s_rho|s_w"
     r"|lv_.*",
-    "channel": r".*(?:band|chan|comp).*|wavelength|c|var(?:iable)?s?|fields?|features?|vec(?:tor)?",
+    "channel": r".*(?:band|chan|comp).*|wavelength|c|var(?:iable)?s?|fields?|features?|vec(?:tor)?"
+    r"|n?dims?|d|dir(?:ection)?s?|xyz?|uvw?",
     "cells": r"n?_?(?:cell|node|point|station|element|face|vertice|edge|site|value)s?|ncol|rgrid",
 }
 _BY_ATTRIBUTE: dict[str, Role] = {

@@ -13,10 +13,11 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data.core import times
-from phaedra_data.core.attributes import grid_mapping_name, plain, same_projection, storable
+from phaedra_data.core.attributes import plain, storable
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import Axis, Grid, Orientation
 from phaedra_data.core.names import find, listing
+from phaedra_data.core.projections import grid_mapping_name, same_projection
 
 DESCRIPTION_FILE, COORDINATES_FILE = "description.json", "coordinates.nc"
 # The coordinate [sample, time] that holds the times where trajectories do not share them.

@@ -6,6 +6,8 @@ from itertools import islice
 
 from phaedra_data.core.errors import DataError
 
+VECTOR_NAME = re.compile(r".*(?:vel|moment|flux|force|wind|current|magnetic|displace).*", re.I)
+
 
 def find(wanted: str, names: Iterable[str]) -> str | None:
     """The exact name; else the only one equal but for case; else the only path with that part."""

@@ -16,7 +16,7 @@ _NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?)")
 _STEP_NUMBER = re.compile(rf"(?:^|[^a-z]){_STEP_WORDS}s?[\W_]?(\d+(?:\.\d+)?)", re.IGNORECASE)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Contents:
     """A reader gives the dataset, and a layout fills in the rest.
 
@@ -30,6 +30,7 @@ class Contents:
         held_out: How many of the last samples are for validation and for testing.
         parameters: Scalars that the layout declares to be the simulation's parameters.
         tile: Other files may cover other places.
+        whole_runs: No other file continues its trajectories.
     """
 
     origin: str
@@ -44,6 +45,7 @@ class Contents:
     held_out: tuple[int, int] | None = None
     parameters: list[str] = field(default_factory=list)
     tile: bool = False
+    whole_runs: bool = False
 
     def noted(self, note: str) -> "Contents":
         return replace(self, notes=(*self.notes, note))
@@ -96,9 +98,8 @@ def split_numbered(tree: Tree) -> dict[str, Tree]:
     shared: Tree = {}
     for path, group in tree.items():
         parts = path.split("/")
-        if (
-            at := next((i for i, p in enumerate(parts) if _NUMBERED.fullmatch(p)), None)
-        ) is not None:
+        at = next((i for i, part in enumerate(parts) if _NUMBERED.fullmatch(part)), None)
+        if at is not None:
             members["/".join(parts[: at + 1])]["/".join(parts[at + 1 :])] = group
             continue
         steps = {
@@ -135,9 +136,9 @@ def _structure(tree: Tree) -> frozenset[Any]:
 
 def _beside(shared: Tree, member: Tree) -> Tree:
     """The member's root replaces the file's, and inherits its arrays and attributes."""
-    root, own = shared.get("", xr.Dataset()), member.get("", xr.Dataset())
-    merged = root.drop_vars(own.variables, errors="ignore").assign_coords(own.coords.variables)
-    merged = merged.assign(own.data_vars.variables).assign_attrs(own.attrs)
+    root, inner = shared.get("", xr.Dataset()), member.get("", xr.Dataset())
+    merged = root.drop_vars(inner.variables, errors="ignore").assign_coords(inner.coords.variables)
+    merged = merged.assign(inner.data_vars.variables).assign_attrs(inner.attrs)
     return shared | member | {"": merged}
 
 

@@ -1,46 +1,50 @@
 """`open_source`: from files or a dataset in memory to a `Source`."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
-from phaedra_data.core.description import Description
-from phaedra_data.core.errors import DataError, DataWarning, Remark
+from phaedra_data.core.description import OWN_TIMES, Description
+from phaedra_data.core.errors import DataError, DataWarning, Remark, RoutineRemark
 from phaedra_data.core.limits import MAX_FRAME_POINTS
-from phaedra_data.core.names import find, listing, require
+from phaedra_data.core.names import listing, require
 from phaedra_data.core.source import Source
-from phaedra_data.ingest.axes.roles import NOT_ASKED_FOR
 from phaedra_data.ingest.combine.concatenate import join
+from phaedra_data.ingest.combine.dataset_splits import with_published_split
 from phaedra_data.ingest.combine.file_reader import Joined
 from phaedra_data.ingest.contents import Contents
-from phaedra_data.ingest.describe.one_file import Part, describe
+from phaedra_data.ingest.describe.one_file import Part, check_frame_count, describe
 from phaedra_data.ingest.describe.prepare import load_contents, prepare
 from phaedra_data.ingest.formats import reading
+from phaedra_data.ingest.layouts.pdegym import repeated_files
 from phaedra_data.ingest.options import ReadOptions
-from phaedra_data.ingest.paths import list_files, short_names, stamp_of
+from phaedra_data.ingest.paths import Listing, short_names, stamp_of
+from phaedra_data.ingest.select.channels import renamed_channels, wanted_channels, with_roles
 from phaedra_data.ingest.select.frames import subset
 
 SourceLike = str | Path | Sequence[str | Path] | xr.Dataset | xr.DataArray
 STRETCH_WARNED = 1.05
-_FOLDER_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "validation"
-)
+
+
+class _Described(NamedTuple):
+    listing: Listing
+    parts: list[Part]
+    skipped: dict[str, str]
 
 
 def open_source(data: SourceLike, **options: Any) -> Source:
-    """Opens files, folders, `hf://` paths or an xarray dataset, and reads no field yet.
+    """Opens files, folders, `hf://` paths or an xarray dataset. Fields are read when asked for.
 
     The keywords are the fields of `ReadOptions`, and match the command line's reading flags.
     """
     chosen = ReadOptions(**options)
-    found, parts, files = _describe_files(data, chosen)
-    return _assemble(found, parts, files, chosen)
+    return _assemble(_describe_files(data, chosen), chosen)
 
 
 def open_sources(data: SourceLike, **options: Any) -> list[Source]:
@@ -50,172 +54,74 @@ def open_sources(data: SourceLike, **options: Any) -> list[Source]:
     but not the same channels.
     """
     chosen = ReadOptions(**options)
-    found, parts, files = _describe_files(data, chosen)
+    described = _describe_files(data, chosen)
+    descriptions = [part.description for part in described.parts]
     # A grey image and a colour one have no channel in common, but they share a variable.
-    kinds = {
-        frozenset([*part.description.channel_names, *part.description.variables]) for part in parts
-    }
+    kinds = {frozenset([*d.channel_names, *d.variables]) for d in descriptions}
     overlap = sum(map(len, kinds)) > len(frozenset().union(*kinds))
     groups = defaultdict(list)
-    for part in parts:
-        own = part.description
-        channels = frozenset(own.channel_names) if overlap else None
-        groups[str(own.coordinates.attrs.get("title")), frozenset(own.grid.size), channels].append(
-            part
-        )
-    return [_assemble(found, group, files, chosen) for group in groups.values()]
+    for part, description in zip(described.parts, descriptions, strict=True):
+        title = str(description.coordinates.attrs.get("title"))
+        channels = frozenset(description.channel_names) if overlap else None
+        groups[title, frozenset(description.grid.size), channels].append(part)
+    return [_assemble(described._replace(parts=group), chosen) for group in groups.values()]
 
 
-def _describe_files(
-    data: SourceLike, options: ReadOptions
-) -> tuple[list[Contents], list[Part], list[Path]]:
-    if isinstance(data, Mapping) and not isinstance(data, xr.Dataset):
-        raise DataError(
-            "A dict does not say what its arrays' axes are. Make it a dataset, such as "
-            'xarray.Dataset({"u": (("time", "x", "y"), u)}).'
-        )
+def _load(data: SourceLike, options: ReadOptions) -> tuple[Listing, list[Contents]]:
     if isinstance(data, xr.DataArray):
         data = data.to_dataset(name=data.name or "data")
     if isinstance(data, xr.Dataset):
-        files, loaded = [], [Contents("the dataset", data)]
-    else:
-        files = list_files([data] if isinstance(data, str | Path) else data)
-        loaded = load_contents(files, options)
-    found, described = [], []
+        return Listing(), [Contents("the dataset", data)]
+    paths = [data] if isinstance(data, str | Path) else data
+    if isinstance(paths, Mapping) or hasattr(paths, "shape"):
+        raise DataError(
+            f"A {type(data).__name__} does not say what the axes of its values are. Make it a "
+            'dataset, such as xarray.Dataset({"u": (("time", "x", "y"), u)}).'
+        )
+    found = Listing.of(paths)
+    return found, load_contents(found, options)
+
+
+def _describe_files(data: SourceLike, options: ReadOptions) -> _Described:
+    files, loaded = _load(data, options)
+    found, parts = [], []
     for contents in loaded:
         with reading(contents.origin):
             contents, description = describe(prepare(contents, options), options)
         found.append(contents)
-        described += [Part(contents, description)] if description else []
-    parts = _wanted_channels(described, found, options)
-    _check_renames(parts, options)
-    used = {id(part.contents) for part in parts}
+        parts += [Part(contents, description)] if description else []
+    skipped = {name: why for contents in found for name, why in contents.skipped.items()}
+    if not parts:
+        telling = sorted(skipped.items(), key=lambda item: isinstance(item[1], RoutineRemark))
+        reasons = [text for name, why in telling[:5] for text in (f" {name}: ", why, ".")]
+        raise DataError(f"{found[0].origin} holds no {options.rank}-D field.").followed_by(*reasons)
+    repeated = repeated_files(found)
+    parts = [part for part in parts if part.contents.origin not in repeated]
+    parts = wanted_channels(renamed_channels(parts, options), skipped, options)
+    used = {part.contents.origin for part in parts}
     unused = Remark("the file holds no field to read")
-    return [c if id(c) in used else c.skipping({c.origin: unused}) for c in found], parts, files
+    skipped |= {c.origin: unused for c in found if c.origin not in used}
+    return _Described(files, parts, files.left_out | skipped | repeated)
 
 
-def _assemble(
-    found: list[Contents], parts: list[Part], files: list[Path], options: ReadOptions
-) -> Source:
-    joined = join(parts, options.join)
-    joined = subset(Joined(_with_own_splits(joined.description, parts), joined.read), options)
-    description = _with_roles(joined.description, options)
+def _assemble(described: _Described, options: ReadOptions) -> Source:
+    joined, used = join(described.parts, options.join)
+    joined = subset(Joined(with_published_split(joined.description, used), joined.read), options)
+    description = with_roles(joined.description, options)
     description = replace(description, origins=short_names(description.origins))
     _check(description, options)
-    skipped = {name: why for contents in found for name, why in contents.skipped.items()}
-    notes = tuple({note: None for contents in found for note in contents.notes})
+    _warn_of_spacing(description)
+    unused = {p.contents.origin for p in described.parts} - {p.contents.origin for p in used}
+    repeats = dict.fromkeys(sorted(unused), Remark("another file has frames at all its times"))
     return Source(
         description,
         joined.read,
         options.hole_value,
-        stamp_of(files),
-        parts[0].contents.layout,
-        notes,
-        skipped,
-        tuple(files),
-    )
-
-
-def _wanted_channels(parts: list[Part], found: list[Contents], options: ReadOptions) -> list[Part]:
-    """Applies --rename and --variables to channels, whose names exist only now."""
-    for i, part in enumerate(parts):
-        names = part.description.channel_names
-        renames = {find(old, names): new for old, new in options.rename.items()}
-        renamed = [replace(c, name=renames.get(c.name, c.name)) for c in part.description.channels]
-        parts[i] = Part(part.contents, replace(part.description, channels=tuple(renamed)))
-    skipped = {name: why for contents in found for name, why in contents.skipped.items()}
-    if not parts:
-        reasons = [text for n, why in list(skipped.items())[:5] for text in (f" {n}: ", why, ".")]
-        raise DataError(f"{found[0].origin} holds no {options.rank}-D field.").followed_by(*reasons)
-    if not options.variables:
-        return parts
-    known = {
-        n: None for p in parts for n in (*p.description.variables, *p.description.channel_names)
-    }
-    for typed in options.variables:
-        if not find(typed, known) and (name := find(typed, skipped)):
-            raise DataError(f"{name} cannot be read: ").followed_by(skipped[name], ".")
-    known |= {name: None for name, why in skipped.items() if why is NOT_ASKED_FOR}
-    asked = [require(typed, known, "variable") for typed in options.variables]
-    asked += (
-        [require(options.mask_variable, known, "mask variable")] if options.mask_variable else []
-    )
-    for i, part in enumerate(parts):
-        old = part.description
-        channels = tuple(c for c in old.channels if c.name in asked or c.variable in asked)
-        variables = {c.variable: old.variables[c.variable] for c in channels}
-        parts[i] = Part(part.contents, replace(old, channels=channels, variables=variables))
-    return [part for part in parts if part.description.channels]
-
-
-def _check_renames(parts: list[Part], options: ReadOptions) -> None:
-    names = {
-        str(name)
-        for part in parts
-        for name in (
-            *part.contents.dataset.variables,
-            *part.contents.dataset.sizes,
-            *part.description.channel_names,
-        )
-    }
-    for old, new in options.rename.items():
-        if new not in names:
-            require(old, sorted(names), "name to rename")
-
-
-def _with_own_splits(description: Description, parts: list[Part]) -> Description:
-    """The layout's held-out samples, the authors' ranges, or train, valid and test folders."""
-    count, held_out = (
-        len(description.lengths),
-        next(filter(None, (p.contents.held_out for p in parts)), None),
-    )
-    folders = {part.contents.origin: Path(part.contents.folder).name.lower() for part in parts}
-    by_folder = [_FOLDER_SPLITS.get(folders[origin], "") for origin in description.origins]
-    if held_out and count > sum(held_out):
-        splits = (
-            ["train"] * (count - sum(held_out))
-            + ["validation"] * held_out[0]
-            + ["test"] * held_out[1]
-        )
-        return replace(description, own_splits=tuple(splits))
-    ranges = [
-        str(description.coordinates.attrs.get(f"split_{key}_range")) for key in ("val", "test")
-    ]
-    if len(parts) == 1 and all(re.fullmatch(r"\d+:\d+", text) for text in ranges):
-        validation, test = (range(*map(int, text.split(":"))) for text in ranges)
-        splits = [
-            "test" if i in test else "validation" if i in validation else "train"
-            for i in range(count)
-        ]
-        return replace(description, own_splits=tuple(splits))
-    if "train" in by_folder and all(by_folder):
-        return replace(description, own_splits=tuple(by_folder))
-    return description
-
-
-def _with_roles(description: Description, options: ReadOptions) -> Description:
-    """Applies --mask, --non-negative and --periodic."""
-    variables, channels, grid = dict(description.variables), description.channels, description.grid
-    names = dict.fromkeys([*variables, *description.channel_names])
-    mask = options.mask_variable and require(options.mask_variable, names, "mask variable")
-    for typed in options.non_negative:
-        name = require(typed, names, "variable")
-        channels = tuple(
-            replace(c, non_negative=True) if name in (c.name, c.variable) else c for c in channels
-        )
-    if options.periodic is not None:
-        typed_axes = (
-            grid.dims[: grid.rank * options.periodic]
-            if isinstance(options.periodic, bool)
-            else options.periodic
-        )
-        wrapping = {require(typed, grid.dims, "spatial axis") for typed in typed_axes}
-        grid = replace(grid, axes=tuple(replace(a, periodic=a.name in wrapping) for a in grid.axes))
-    return replace(
-        description,
-        channels=tuple(c for c in channels if mask not in (c.name, c.variable)),
-        masks=tuple(c for c in channels if mask in (c.name, c.variable)),
-        grid=grid,
+        stamp_of(described.listing.files),
+        layout=next(filter(None, (part.contents.layout for part in used)), None),
+        notes=tuple({note: None for part in used for note in part.contents.notes}),
+        skipped=described.skipped | repeats,
+        files=(*described.listing.files, *described.listing.containers),
     )
 
 
@@ -238,20 +144,23 @@ def _check(description: Description, options: ReadOptions) -> None:
             variables=...,
             select=...,
         )
+    check_frame_count(len(description.lengths), sum(description.lengths))
+
+
+def _warn_of_spacing(description: Description) -> None:
     for axis in description.grid.axes:
         if axis.stretch > STRETCH_WARNED:
             message = (
                 f"The grid is stretched: the spacing of {axis.name} varies "
-                f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens and in "
-                "scores."
+                f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens and in scores."
             )
-            warnings.warn(DataWarning(message), stacklevel=3)
-    broken = (
-        (i, frames) for i in range(len(description.lengths)) if (frames := description.breaks(i))
-    )
-    if first := next(broken, None):
-        message = (
-            f"Times are uneven or repeated at frames {listing(first[1])} of "
-            f"{description.origins[first[0]]}. No training window crosses those."
-        )
-        warnings.warn(DataWarning(message), stacklevel=3)
+            warnings.warn(DataWarning(message), stacklevel=4)
+    shared = OWN_TIMES not in description.coordinates.variables
+    for i in [int(np.argmax(description.lengths))] if shared else range(len(description.lengths)):
+        if frames := description.breaks(i):
+            message = (
+                f"Times are uneven or repeated at frames {listing(frames)} of "
+                f"{description.origins[i]}. No window of even steps crosses those."
+            )
+            warnings.warn(DataWarning(message), stacklevel=4)
+            break

@@ -5,33 +5,121 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from phaedra_data.core.errors import DataError
-from phaedra_data.core.names import natural_order
-from phaedra_data.ingest.formats import FORMATS, reading
+from phaedra_data.core.errors import DataError, Remark, RoutineRemark
+from phaedra_data.core.names import listing, natural_order
+from phaedra_data.ingest.formats import FORMATS, reading, vtk, why_unread
 from phaedra_data.ingest.formats.zarr_stores import is_zarr, unpack_tar
 
 SUFFIXES = {
     *(".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf", ".hdf5", ".he5", ".zip", ".tar"),
     *(".grib", ".grib1", ".grib2", ".grb", ".grb2", ".tif", ".tiff", ".png", ".jpg", ".jpeg"),
-    *(".mat", ".npy", ".npz", ".pt", ".pth"),
+    *(".mat", ".npy", ".npz", ".pt", ".pth", *vtk.SUFFIXES),
 }
 _PICTURES = {".png", ".jpg", ".jpeg"}
-_HUB_PATH = re.compile(r"hf://(?:(dataset|model|space)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?/?(.*)")
+_LEFTOVER = re.compile(r".*(?:~|\.(?:bak|old|orig|tmp|part|partial|crdownload|incomplete))")
+
+
+@dataclass
+class Listing:
+    """The files to read, and the reason for each other file of a folder.
+
+    Attributes:
+        containers: The archives and index files through which some of them were found.
+        times: Of the files that an index gives one.
+    """
+
+    files: list[Path] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    containers: list[Path] = field(default_factory=list)
+    times: dict[Path, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, paths: Sequence[str | Path]) -> "Listing":
+        """In numeric order: a shell sorts data_10 before data_2, which would change the splits."""
+        found = cls()
+        for path in (match for text in paths for match in _matches(str(text))):
+            found._add(Path(os.path.abspath(path)))
+        pieces = {piece for file in found.files for piece in vtk.pieces_of(file)}
+        found.containers += pieces
+        found.files = sorted(set(found.files) - pieces, key=lambda f: (natural_order(f), f))
+        if not found.files:
+            raise DataError("No files were given. Name a file or a folder.")
+        return found
+
+    def _add(self, path: Path) -> None:
+        if path.is_dir() and not is_zarr(path):
+            self._add_folder(path)
+        elif path.suffix.lower() == ".tar":
+            self.containers.append(path)
+            with reading(path):
+                unpacked = unpack_tar(path)
+            self._add_folder(unpacked)
+        elif path.suffix.lower() == ".pvd":
+            self.containers.append(path)
+            with reading(path):
+                series = vtk.series_of(path)
+            self.times |= series
+            self.files += series
+        else:
+            self.files.append(path)
+
+    def _add_folder(self, folder: Path) -> None:
+        reasons = {file: _why_left_out(file) for file in _walk(folder)}
+        data = [file for file, reason in reasons.items() if not reason]
+        # Beside other data, pictures are plots of it and VTK files are copies for viewing.
+        for kind, suffixes in (("a picture", _PICTURES), ("VTK", vtk.SUFFIXES)):
+            views = {file for file in data if file.suffix.lower() in suffixes}
+            if len(views) < len(data):
+                reason = Remark(f"it is {kind}, beside other data; name it to read it")
+                reasons |= dict.fromkeys(views, reason)
+                data = [file for file in data if file not in views]
+        named = {str(file.relative_to(folder)): why for file, why in reasons.items() if why}
+        if not data:
+            some = listing((f"{name}: {why}" for name, why in named.items()), 3)
+            raise DataError(
+                f"{folder} holds no data files{f' ({some})' if some else ''}. Name a folder with "
+                f"{FORMATS} files."
+            )
+        self.left_out |= named
+        for file in data:
+            self._add(file)
 
 
 def list_files(paths: Sequence[str | Path]) -> list[Path]:
-    """In numeric order: a shell sorts data_10 before data_2, which would change the splits."""
-    files = {file.absolute(): None for path in paths for file in _expand(str(path))}
-    if not files:
-        raise DataError("No files were given. Name a file or a folder.")
-    return sorted(files, key=natural_order)
+    """Every file that reading these paths would open."""
+    found = Listing.of(paths)
+    return found.files + found.containers
+
+
+def _matches(text: str) -> list[Path]:
+    path = local_path(text)
+    if matches := [path] if path.exists() else list(map(Path, glob.glob(str(path)))):
+        return matches
+    raise DataError(f"{text} does not exist. Check the path.")
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for child in sorted(folder.iterdir(), key=natural_order):
+        if child.is_dir() and not (child.name.startswith(".") or is_zarr(child)):
+            yield from _walk(child)
+        else:
+            yield child
+
+
+def _why_left_out(file: Path) -> str:
+    if file.name.startswith("."):
+        return RoutineRemark("it is hidden; name it to read it")
+    if _LEFTOVER.fullmatch(file.name):
+        return Remark("its name marks it as a backup or as unfinished; name it to read it")
+    return "" if file.is_dir() or file.suffix.lower() in SUFFIXES else why_unread(file)
 
 
 def stamp_of(files: Sequence[Path]) -> str:
-    facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    states = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
 
 
 def short_names(paths: Sequence[str]) -> tuple[str, ...]:
@@ -47,57 +135,27 @@ def local_path(text: str | Path) -> Path:
     return _download(text) if text.startswith("hf://") else Path(text).expanduser()
 
 
-def _expand(text: str) -> Iterator[Path]:
-    path = local_path(text)
-    matches = [path] if path.exists() else list(map(Path, glob.glob(str(path))))
-    if not matches:
-        raise DataError(f"{text} does not exist. Check the path.")
-    for match in matches:
-        if match.is_dir() and not is_zarr(match):
-            yield from _in_folder(match)
-        elif match.suffix.lower() == ".tar":
-            with reading(match):
-                unpacked = unpack_tar(match)
-            yield from _in_folder(unpacked)
-        else:
-            yield match
-
-
-def _in_folder(folder: Path) -> Iterator[Path]:
-    def walk(parent: Path) -> Iterator[Path]:
-        for child in parent.iterdir():
-            if child.name.startswith("."):
-                continue
-            if child.is_dir() and not is_zarr(child):
-                yield from walk(child)
-            elif child.is_dir() or child.suffix.lower() in SUFFIXES:
-                yield child
-
-    found = list(walk(folder))
-    if not found:
-        raise DataError(f"{folder} holds no data files. Name a folder with {FORMATS} files.")
-    # Pictures beside data files are plots of them.
-    data = [file for file in found if file.suffix.lower() not in _PICTURES] or found
-    for file in sorted(data, key=natural_order):
-        yield from _expand(str(file))
-
-
 def _download(url: str) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import hf_hub_download, parse_hf_uri, snapshot_download
     from huggingface_hub.errors import EntryNotFoundError
 
-    if not (match := _HUB_PATH.fullmatch(url.rstrip("/"))):
-        raise DataError(f"{url} is no Hub path. Write hf://datasets/ORG/NAME/PATH.")
-    kind, repository, revision, inside = match.groups()
+    try:
+        uri = parse_hf_uri(url.rstrip("/"))
+    except ValueError:
+        uri = None
+    if uri is None or uri.is_bucket:
+        raise DataError(f"{url} is no path in a Hub repository. Write hf://datasets/ORG/NAME/PATH.")
+    inside = uri.path_in_repo
     try:
         if inside and not glob.has_magic(inside):
             try:
-                return Path(hf_hub_download(repository, inside, repo_type=kind, revision=revision))
+                file = hf_hub_download(uri.id, inside, repo_type=uri.type, revision=uri.revision)
+                return Path(file)
             except EntryNotFoundError:
                 pass  # It may be a folder.
         patterns = [inside, f"{inside}/*"] if inside else None
         copy = snapshot_download(
-            repository, repo_type=kind, revision=revision, allow_patterns=patterns
+            uri.id, repo_type=uri.type, revision=uri.revision, allow_patterns=patterns
         )
     except Exception as error:
         raise DataError(

@@ -11,11 +11,12 @@ import numpy as np
 from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError, DataWarning
 from phaedra_data.core.grid import Axis
+from phaedra_data.core.names import VECTOR_NAME
 
 # The attribute by which a variable says that it is a vector's "x", "y" or "z" component.
 VECTOR_COMPONENT = "vector_component"
-_DIRECTION = str.maketrans("uvw", "xyz")
-# Each pattern's group holds the directions: u, v and w count as x, y and z.
+_DIRECTION = str.maketrans("uvw123", "xyzxyz")
+# Each pattern's group holds the directions: u, v and w, or 1, 2 and 3, count as x, y and z.
 _COMPONENTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -23,6 +24,7 @@ _COMPONENTS = [
         r"(?:.*/)?([uvw])(?:\d*|_.*|vel.*|wind)(?:@.*)?",
         r"(?:.*/)?([xyz])[_-].*",
         r"(?:[uvbmfj]|vel|mom)([xyz])",
+        r"(?:vel|mom|[vbm]x|bcc)([123])",
     )
 ]
 _VORTICITY = re.compile(r".*(?:vort|omega|stream).*|psi|zeta|vo", re.IGNORECASE)
@@ -84,6 +86,7 @@ def symmetries(description: Description) -> list[Symmetry]:
             "axes x, y and z in $dims.",
             dims=...,
         )
+    _warn_of_numbered_vectors(description)
     found = []
     for number in range(math.factorial(len(axes)) << len(axes)):
         move = Symmetry(number, (), (), len(axes))
@@ -103,6 +106,16 @@ def symmetries(description: Description) -> list[Symmetry]:
         if len(set(sources)) == len(names):
             found.append(Symmetry(number, tuple(sources), tuple(signs), len(axes)))
     return found
+
+
+def _warn_of_numbered_vectors(description: Description) -> None:
+    for name in description.channel_names:
+        if name.endswith("@0") and VECTOR_NAME.fullmatch(name):
+            message = (
+                f"The components of {name[:-2]} are only numbered, and so are mirrored as scalars. "
+                "Give each the name of its axis, as in $rename."
+            )
+            warnings.warn(DataWarning(message, rename={name: f"{name[:-2]}_x"}), stacklevel=3)
 
 
 def _directions(axes: tuple[Axis, ...]) -> list[str]:
@@ -128,7 +141,7 @@ class _Component:
         return self.letters.lower().translate(_DIRECTION)
 
     def pointing(self, directions: list[str]) -> str:
-        alphabet = "xyz" if self.letters.lower() == self.directions else "uvw"
+        alphabet = next(a for a in ("xyz", "uvw", "123") if self.letters[0].lower() in a)
         letters = "".join(alphabet["xyz".index(direction)] for direction in directions)
         return self.before + (letters.upper() if self.letters.isupper() else letters) + self.after
 
@@ -163,7 +176,7 @@ def _component_on_a_line(
         return _Component(f"{name}_", direction, "")
     component = next((c for c in found if direction in c.directions), None)
     in_a_flow = _OF_A_FLOW & {other.lower() for other in description.channel_names}
-    if component and component.letters.lower() != component.directions and not in_a_flow:
+    if component and component.letters.lower() in "uvw" and not in_a_flow:
         message = (
             f"{name} is mirrored as a scalar. If it is a velocity, which changes sign, call it "
             f"velocity_{direction} with $rename."

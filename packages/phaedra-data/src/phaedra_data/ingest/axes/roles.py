@@ -20,6 +20,7 @@ from phaedra_data.core.axes import (
 from phaedra_data.core.errors import DataError, Remark, RoutineRemark
 from phaedra_data.core.grid import RANKS
 from phaedra_data.ingest.axes.unnamed import example_dims, is_unnamed
+from phaedra_data.ingest.formats.tree import LEFT_OUT
 from phaedra_data.ingest.options import ReadOptions
 
 COORDINATE_LIKE = re.compile(
@@ -105,6 +106,8 @@ def choose_fields(dataset: xr.Dataset, roles: Roles, options: ReadOptions) -> Fi
 
 
 def _why_no_numbers(name: str, array: xr.Variable, asked: bool) -> str:
+    if LEFT_OUT in array.attrs:
+        return Remark(array.attrs[LEFT_OUT])
     kind = Remark if array.ndim > 1 else RoutineRemark
     if array.dtype.kind == "c":
         return Remark("it is complex; save its real and imaginary parts as two arrays")

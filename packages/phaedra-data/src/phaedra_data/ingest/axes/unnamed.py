@@ -11,6 +11,7 @@ import xarray as xr
 from phaedra_data.core.axes import is_latitude, role_of_name, spatial_dims
 from phaedra_data.core.errors import DataError, Remark
 from phaedra_data.core.grid import RANKS
+from phaedra_data.core.names import VECTOR_NAME
 from phaedra_data.ingest.contents import Contents
 from phaedra_data.ingest.formats.tree import UNNAMED, with_dims
 from phaedra_data.ingest.options import ReadOptions
@@ -63,6 +64,10 @@ def name_axes(contents: Contents, options: ReadOptions) -> Contents:
     if not given and (is_unnamed(lead) or placeholders):
         hints = _labelled_axes(dataset, lead.shape, vectors, rank) if is_unnamed(lead) else {}
         given = _guess(lead_name, lead.shape, hints, rank)
+        if "sample" in given and _is_vector(
+            lead_name, lead.shape[given.index("sample")], fields, rank
+        ):
+            given[given.index("sample")] = "component"
         note = "The axes have no names, and were read as $dims."
         contents = contents.noted(Remark(note, dims=",".join(given)))
     if not is_unnamed(lead):
@@ -92,6 +97,12 @@ def name_axes(contents: Contents, options: ReadOptions) -> Contents:
             dataset = dataset.drop_vars(str(vector.name), errors="ignore")
             dataset = dataset.assign_coords({dim: (dim, np.ravel(vector.values), vector.attrs)})
     return replace(contents, dataset=dataset).skipping(skipped)
+
+
+def _is_vector(name: str, count: int, fields: Mapping[str, xr.Variable], rank: int) -> bool:
+    """Whether an axis of `count` entries holds components, by the name or by a scalar beside it."""
+    beside_a_scalar = count == rank and any(field.ndim == rank for field in fields.values())
+    return count in (2, 3) and (beside_a_scalar or bool(VECTOR_NAME.fullmatch(name)))
 
 
 def _candidates(
@@ -181,7 +192,12 @@ def _ambiguous(name: str, shape: tuple[int, ...], rank: int) -> DataError:
 def _matching(
     shape: tuple[int, ...], names: list[str], full: tuple[int, ...], rank: int
 ) -> list[str] | None:
-    """The names for an array that has the axes of the largest, or only some of them."""
+    """The names for an array that has the axes of the largest, only some, or components too."""
+    extra = [
+        i for i, size in enumerate(shape) if size in (2, 3) and shape[:i] + shape[i + 1 :] == full
+    ]
+    if extra:
+        return [*names[: extra[-1]], f"component_{shape[extra[-1]]}", *names[extra[-1] :]]
     spatial = set(spatial_dims(tuple(names), {name: role_of_name(name) for name in names}, rank))
     fits = [
         [names[i] for i in kept]

@@ -23,15 +23,22 @@ class PartReader:
     """Reads one file's fields, on the grid and under the channel names of the first file."""
 
     def __init__(self, part: Part, first: Description, cache: BlockCache) -> None:
-        self.own, self.cache, self.origin = part.description, cache, part.contents.origin
-        self.arrays = {name: part.contents.dataset.variables[name] for name in self.own.variables}
-        self.channels = {channel.name: channel for channel in self.own.channels}
+        self.description, self.cache, self.origin = part.description, cache, part.contents.origin
+        self.arrays = {
+            name: part.contents.dataset.variables[name] for name in self.description.variables
+        }
+        self.channels = {channel.name: channel for channel in self.description.channels}
         with reading(self.origin):
-            self.orientation = first.grid.orient(self.own.grid, SEPARATELY)
+            self.orientation = first.grid.orient(self.description.grid, SEPARATELY)
 
     def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
         channel = self.channels[name]
-        array, index = self.arrays[channel.variable], self.own.place(channel, trajectory, frame)
+        array, place = (
+            self.arrays[channel.variable],
+            self.description.place(channel, trajectory, frame),
+        )
+        # A snapshot in a series has a time axis only in its description.
+        index = {dim: i for dim, i in place.items() if dim in array.dims}
         with reading(self.origin):
-            field = self.cache.field(channel.variable, array, index, self.own.grid.dims)
+            field = self.cache.field(channel.variable, array, index, self.description.grid.dims)
         return self.orientation.apply(field)

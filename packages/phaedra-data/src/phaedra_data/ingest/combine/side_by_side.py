@@ -15,7 +15,7 @@ from phaedra_data.ingest.combine.file_reader import Joined, Read
 class _Member:
     """Some of the variables. A single trajectory or a single frame of theirs stands for all."""
 
-    own: Description
+    description: Description
     read: Read
     varies_by_sample: bool
     varies_in_time: bool
@@ -37,61 +37,65 @@ def merge(stacks: list[Joined]) -> Joined:
     if len(stacks) == 1:
         return stacks[0]
     first, members = stacks[0].description, dict[str, _Member]()
-    lead = max((stack.description for stack in stacks), key=lambda own: sum(own.lengths))
+    lead = max((stack.description for stack in stacks), key=lambda d: sum(d.lengths))
     off_grid = lead.coordinates.drop_dims(lead.grid.dims, errors="ignore")
     merged = replace(lead, variables={}, channels=(), grid=first.grid, coordinates=off_grid)
     for stack in stacks:
-        own = stack.description
-        by_sample = len(own.lengths) > 1 or len(lead.lengths) == 1
-        member = _Member(own, stack.read, by_sample, max(own.lengths) > 1 or max(lead.lengths) == 1)
+        added = stack.description
+        by_sample = len(added.lengths) > 1 or len(lead.lengths) == 1
+        member = _Member(
+            added, stack.read, by_sample, max(added.lengths) > 1 or max(lead.lengths) == 1
+        )
         _check_mergeable(merged, member)
         repeats = 1 if by_sample else len(lead.lengths)
         merged = replace(
             merged,
             variables={**merged.variables, **_variables(merged, member)},
-            channels=merged.channels + own.channels,
-            coordinates=_coordinates(merged, own, with_grid=own is first),
-            parameters={n: v * repeats for n, v in own.parameters.items()}
+            channels=merged.channels + added.channels,
+            coordinates=_coordinates(merged, added, with_grid=added is first),
+            parameters={n: v * repeats for n, v in added.parameters.items()}
             | dict(merged.parameters),
         )
-        members |= dict.fromkeys(own.channel_names, member)
+        members |= dict.fromkeys(added.channel_names, member)
     return Joined(merged, _SideBySide(members))
 
 
 def _variables(merged: Description, member: _Member) -> dict[str, Variable]:
     """The member's variables, on the merged axes."""
-    own = member.own
-    theirs = [own.grid.dims[i] for i in merged.grid.counterparts(own.grid)]
+    added = member.description
+    theirs = [added.grid.dims[i] for i in merged.grid.counterparts(added.grid)]
     space = zip(theirs, merged.grid.dims, strict=True)
     becomes: dict[str | None, tuple[str, ...]] = {old: (new,) for old, new in space}
-    becomes[own.time_dim] = (merged.time_dim,) if member.varies_in_time and merged.time_dim else ()
-    if own.samples != merged.samples:
-        becomes |= dict.fromkeys(own.samples, ())
-        if member.varies_by_sample and own.samples:
-            becomes[next(iter(own.samples))] = tuple(merged.samples)
+    becomes[added.time_dim] = (
+        (merged.time_dim,) if member.varies_in_time and merged.time_dim else ()
+    )
+    if added.samples != merged.samples:
+        becomes |= dict.fromkeys(added.samples, ())
+        if member.varies_by_sample and added.samples:
+            becomes[next(iter(added.samples))] = tuple(merged.samples)
     return {
         name: replace(old, dims=tuple(new for dim in old.dims for new in becomes.get(dim, (dim,))))
-        for name, old in own.variables.items()
+        for name, old in added.variables.items()
     }
 
 
-def _coordinates(merged: Description, own: Description, with_grid: bool) -> xr.Dataset:
-    shared = [*own.samples, own.time_dim, *(() if with_grid else own.grid.dims)]
-    known, extra = merged.coordinates, own.coordinates.drop_dims(shared, errors="ignore")
+def _coordinates(merged: Description, added: Description, with_grid: bool) -> xr.Dataset:
+    shared = [*added.samples, added.time_dim, *(() if with_grid else added.grid.dims)]
+    known, extra = merged.coordinates, added.coordinates.drop_dims(shared, errors="ignore")
     for dim in set(extra.indexes) & set(known.indexes):
         if not extra.variables[dim].equals(known.variables[dim]):
             raise DataError(
-                f"{own.origins[0]} has other {dim} values than the files beside it. Choose common "
-                "ones with $select, or read them separately.",
+                f"{added.origins[0]} has other {dim} values than the files beside it. Choose "
+                "common ones with $select, or read them separately.",
                 select=...,
             )
     return xr.merge([known, extra], compat="override", join="exact", combine_attrs="override")
 
 
 def _check_mergeable(merged: Description, member: _Member) -> None:
-    own, count = member.own, len(member.own.lengths)
-    where = f"{own.origins[0]} ({listing(own.channel_names, 6)})"
-    if set(own.variables) & set(merged.variables):
+    added, count = member.description, len(member.description.lengths)
+    where = f"{added.origins[0]} ({listing(added.channel_names, 6)})"
+    if set(added.variables) & set(merged.variables):
         raise DataError(
             f"{where} shares only some channels with the files beside it "
             f"({listing(merged.channel_names, 6)}). Choose common ones with $variables or "
@@ -106,10 +110,10 @@ def _check_mergeable(merged: Description, member: _Member) -> None:
             rename=...,
             join="samples",
         )
-    timed = own.time_coordinate is not None and merged.time_coordinate is not None
+    timed = added.time_coordinate is not None and merged.time_coordinate is not None
     slack = 0.01 * (merged.time_step or 0) if timed else np.inf
     for i in range(len(merged.lengths) if member.varies_in_time else 0):
-        mine, theirs = own.times(i % count), merged.times(i)
+        mine, theirs = added.times(i % count), merged.times(i)
         if len(mine) != len(theirs) or abs(mine - theirs).max() > slack:
             raise DataError(
                 f"{where} covers other times than {merged.origins[i]}. Add the missing files, or "

@@ -22,8 +22,10 @@ from phaedra_data.ingest.axes.roles import (
     choose_fields,
     leading_axes,
 )
+from phaedra_data.ingest.axes.staggered import on_cell_centres
 from phaedra_data.ingest.axes.unnamed import is_unnamed
 from phaedra_data.ingest.contents import Contents, scalar
+from phaedra_data.ingest.formats.tree import LEFT_OUT
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.select.positions import positions
 
@@ -42,6 +44,7 @@ class Part:
 
 def describe(contents: Contents, options: ReadOptions) -> tuple[Contents, Description | None]:
     """The contents with what was skipped and assumed, and a description unless no field is left."""
+    contents = on_cell_centres(contents, options)
     dataset = contents.dataset
     if (mask := options.mask_variable) and (name := find(mask, map(str, dataset.coords))):
         dataset = dataset.reset_coords(name)
@@ -76,7 +79,6 @@ def describe(contents: Contents, options: ReadOptions) -> tuple[Contents, Descri
         origins=(contents.origin,) * count,
         coordinates=_coordinates(dataset, fields.dims, fields.space),
         parameters=_parameters(dataset, [*options.parameters, *contents.parameters], samples),
-        own_splits=(contents.split,) * count if contents.split else None,
     )
 
 
@@ -166,8 +168,7 @@ def _channels(
         )
     labels = {dim: _labels(dataset, dim) for dim in dims}
     array, channels = dataset.variables[name], []
-    packed = {"scale_factor", "add_offset"} & set(array.encoding)
-    non_negative = not packed and plain(array.attrs.get("valid_min")) == 0
+    non_negative = plain(array.attrs.get("valid_min")) == 0
     for place in np.ndindex(*shape):
         index = dict(zip(dims, place, strict=True))
         parts = [
@@ -203,6 +204,7 @@ def _coordinates(dataset: xr.Dataset, fields: dict[str, tuple[str, ...]], space:
             or COORDINATE_LIKE.fullmatch(str(name).lower())
         )
         and name not in fields
+        and LEFT_OUT not in array.attrs
         and array.size <= _LARGEST_KEPT_COORDINATE
         and array.dtype.kind not in "cV"
         and (array.dtype.kind not in "OU" or name in dataset.coords)

@@ -1,44 +1,48 @@
 """From files to `Contents` with named axes and decoded values: one a file or numbered group."""
 
 import re
-import warnings
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import xarray as xr
-
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import find, natural_order
-from phaedra_data.core.times import with_dates
+from phaedra_data.ingest.axes.roles import axis_roles
 from phaedra_data.ingest.axes.unnamed import name_axes
-from phaedra_data.ingest.contents import Contents, flatten, scalar, split_numbered, step_number
+from phaedra_data.ingest.contents import Contents, flatten, split_numbered
+from phaedra_data.ingest.describe.timing import with_time_coordinates
+from phaedra_data.ingest.describe.values import decoded
 from phaedra_data.ingest.formats import read_tree, reading
-from phaedra_data.ingest.formats.tree import NAMELESS
-from phaedra_data.ingest.layouts import recognise
+from phaedra_data.ingest.formats.tree import NAMELESS, within_limits
+from phaedra_data.ingest.layouts import recognise, recognise_groups
 from phaedra_data.ingest.options import ReadOptions
+from phaedra_data.ingest.paths import Listing
 
-_TIME_NAMES = ("valid_time", "time", "t", "sim_time", "simulation_time", "current_time")
 
-
-def load_contents(files: Sequence[Path], options: ReadOptions) -> list[Contents]:
-    stems, found = Counter(_stem(file) for file in files), []
-    for file in files:
+def load_contents(listing: Listing, options: ReadOptions) -> list[Contents]:
+    stems, found = Counter(_stem(file) for file in listing.files), []
+    for file in listing.files:
         with reading(file):
-            members = split_numbered(read_tree(file))
+            tree = {path: within_limits(group) for path, group in read_tree(file).items()}
+            if known := recognise_groups(tree, options):
+                found.append(replace(known, origin=str(file), folder=str(file.parent)))
+                continue
+            members = split_numbered(tree)
             for key in sorted(members, key=natural_order):
                 dataset = flatten(members[key])
                 if NAMELESS in dataset:
                     dataset = dataset.rename_vars({NAMELESS: _array_name(file, stems, options)})
+                if file in listing.times:
+                    dataset = dataset.assign(time=listing.times[file])
                 origin, folder = (f"{file}/{key}", file) if key else (file, file.parent)
                 found.append(Contents(str(origin), dataset, str(folder)))
     return found
 
 
 def _stem(file: Path) -> str:
-    """The `u` of u_0001.npy and of u_step10.npy."""
-    return re.sub(r"([\W_]+(step|frame|run|t))?[\W_]*[\d.]+$", "", file.stem) or "data"
+    """The `u` of u_0001.npy, of u_step10.npy and of u_2024-06-01T1200.npy."""
+    stem = re.sub(r"\d{4}-?\d\d-?\d\d[\dT_:.Z-]*$", "0", file.stem)
+    return re.sub(r"([\W_]+(step|frame|run|t))?[\W_]*[\d.]+$", "", stem) or "data"
 
 
 def _array_name(file: Path, stems: Counter[str], options: ReadOptions) -> str:
@@ -49,38 +53,13 @@ def _array_name(file: Path, stems: Counter[str], options: ReadOptions) -> str:
 
 
 def prepare(contents: Contents, options: ReadOptions) -> Contents:
-    contents = replace(contents, dataset=_decoded(contents.dataset))
-    if not options.dims:
-        recognise(contents)
+    contents = recognise(replace(contents, dataset=decoded(contents.dataset)), options)
     known = [str(name) for name in (*contents.dataset.variables, *contents.dataset.sizes)]
     renames = {old: new for typed, new in options.rename.items() if (old := find(typed, known))}
     if taken := (set(known) - set(renames)) & set(renames.values()):
         raise DataError(
             f"$rename gives the name {taken.pop()}, which is in use. Choose another.", rename=...
         )
-    return name_axes(replace(contents, dataset=contents.dataset.rename(renames)), options)
-
-
-def _decoded(dataset: xr.Dataset) -> xr.Dataset:
-    """Unpacks integers, turns fill values into NaN, and attaches the fields' coordinates."""
-    with warnings.catch_warnings(action="ignore"):
-        decoded = xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
-    # Not decode_coords="all": it would take a surface pressure named in formula_terms as well.
-    links = (
-        v.attrs.get(key) for v in decoded.variables.values() for key in ("bounds", "grid_mapping")
-    )
-    return with_dates(decoded.set_coords([n for n in links if isinstance(n, str) and n in decoded]))
-
-
-def snapshot_time(contents: Contents) -> tuple[str, xr.Variable] | None:
-    """The time of a file without a time axis: a scalar, an attribute, or a step in its name."""
-    dataset = contents.dataset
-    names = {str(key).lower(): str(key) for key in (*dataset.attrs, *dataset.variables)}
-    for name in (names[name] for name in _TIME_NAMES if name in names):
-        if name in dataset.variables and dataset[name].ndim == 0:
-            return name, dataset.variables[name]
-        if (number := scalar(dataset, name)) is not None:
-            return "time", xr.Variable((), number)
-    path = Path(contents.origin)
-    number = step_number(f"{path.parent.name}/{path.name}" if path.stem.isdigit() else path.name)
-    return None if number is None else ("time", xr.Variable((), number))
+    contents = name_axes(replace(contents, dataset=contents.dataset.rename(renames)), options)
+    roles = axis_roles(contents.dataset, options)
+    return replace(contents, dataset=with_time_coordinates(contents.dataset, roles, options.rank))

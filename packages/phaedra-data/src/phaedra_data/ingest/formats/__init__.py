@@ -1,26 +1,32 @@
 """Opens a file of any known format, going by its first bytes and not by its name."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from phaedra_data.core.errors import DataError
-from phaedra_data.ingest.formats import arrays, hdf5, images, netcdf, zarr_stores
+from phaedra_data.core.errors import DataError, Remark
+from phaedra_data.ingest.formats import arrays, geotiff, hdf5, images, netcdf, vtk, zarr_stores
 from phaedra_data.ingest.formats.tree import Tree
+from phaedra_data.ingest.formats.unread import unread_format
 
-FORMATS = "NetCDF, HDF5, Zarr, GRIB, GeoTIFF, PNG, JPEG, MATLAB, .npy, .npz or .pt"
+FORMATS = "NetCDF, HDF5, Zarr, GRIB, GeoTIFF, PNG, JPEG, VTK, MATLAB, .npy, .npz or .pt"
 Reader = Callable[[Path], Tree]
 
-_SIGNATURES: dict[bytes | tuple[bytes, ...], Reader] = {
-    b"\x89HDF": hdf5.read_hdf5,
-    b"CDF": netcdf.read_classic_netcdf,
-    b"MATLAB 7.3": hdf5.read_matlab_hdf5,
-    b"MATLAB": arrays.read_matlab,
-    b"\x93NUMPY": arrays.read_npy,
-    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): images.read_tiff,
-    (b"\x89PNG", b"\xff\xd8\xff"): images.read_picture,
-    b"\x80\x02\x8a\nl\xfc\x9cF": arrays.read_torch,
+_HEAD_BYTES = 2052
+# HDF5 and GRIB may follow a header of the sender's own.
+_SIGNATURES: dict[bytes, Reader] = {
+    rb"MATLAB 7\.3": hdf5.read_matlab_hdf5,
+    rb"MATLAB \d\.\d": arrays.read_matlab,
+    rb"(?:.{512}|.{1024}|.{2048})?\x89HDF": hdf5.read_hdf5,
+    rb"CDF[\x01\x02\x05]": netcdf.read_classic_netcdf,
+    rb"\x93NUMPY": arrays.read_npy,
+    rb"II[*+]\0|MM\0[*+]": geotiff.read_tiff,
+    rb"\x89PNG|\xff\xd8\xff": images.read_picture,
+    rb"\x80\x02\x8a\nl\xfc\x9cF": arrays.read_torch,
+    vtk.SIGNATURE: vtk.read_vtk,
+    rb"GRIB|(?!PK|\x80).*GRIB...[\x01\x02]": netcdf.read_grib,
 }
 
 
@@ -33,6 +39,8 @@ def reading(name: object) -> Iterator[None]:
         raise error.prefixed(str(name)) from error
     except (MemoryError, Warning):
         raise
+    except FileNotFoundError as error:
+        raise DataError(f"{error.filename or name} does not exist. Check the path.") from error
     except PermissionError as error:
         raise DataError(f"{name} may not be read. Change its permissions.") from error
     except Exception as error:
@@ -50,11 +58,9 @@ def read_tree(path: Path) -> Tree:
 def _reader_for(path: Path) -> Reader:
     if path.is_dir():
         return zarr_stores.read_zarr
-    with path.open("rb") as file:
-        head = file.read(1024)
-    for signature, reader in _SIGNATURES.items():
-        if head.startswith(signature):
-            return reader
+    head = _head(path)
+    if reader := _signed_reader(head):
+        return reader
     if head.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             members = [Path(member).name for member in archive.namelist()]
@@ -64,14 +70,30 @@ def _reader_for(path: Path) -> Reader:
             return zarr_stores.read_zipped_zarr
         if all(member.endswith(".npy") for member in members):
             return arrays.read_npz
-        raise DataError("It is a zip archive. Unpack it, and name the files inside.")
-    # Both may follow a header of the sender's own.
-    if head[512:516] == b"\x89HDF":
-        return hdf5.read_hdf5
-    if b"GRIB" in head:
-        return netcdf.read_grib
     if not head:
         raise DataError("It is empty. Download or write it again.")
-    if head.startswith(b"version https://git-lfs"):
-        raise DataError("It is a Git LFS pointer, not the data. Run git lfs pull.")
+    if known := unread_format(path, head):
+        name, remedy = known
+        raise DataError(f"It is {name}, and is not read. {remedy[0].upper()}{remedy[1:]}.")
     raise DataError(f"It is corrupt, or in no known format. Save it as {FORMATS}.")
+
+
+def why_unread(path: Path) -> str:
+    """For a file whose name does not say what it is. Empty if its first bytes show data."""
+    try:
+        head = _head(path) if path.is_file() else b""
+    except OSError as error:
+        return Remark(f"it could not be opened ({error.strerror})")
+    if _signed_reader(head) not in (None, images.read_picture, arrays.read_torch):
+        return ""
+    name, remedy = unread_format(path, head) or ("in no format that is read", "")
+    return Remark(f"it is {name}; {remedy}" if remedy and name != "text" else f"it is {name}")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _signed_reader(head: bytes) -> Reader | None:
+    return next((r for start, r in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)

@@ -10,9 +10,12 @@ import xarray as xr
 from xarray.backends import CachingFileManager
 
 from phaedra_data.core.attributes import plain
+from phaedra_data.core.limits import MAX_FRAMES
 from phaedra_data.ingest.formats.netcdf import read_netcdf
 from phaedra_data.ingest.formats.tree import Tree, lazy_variable, template, with_dims
 
+# The key in an array's encoding of each axis's label and the path of its first scale.
+AXIS_SCALES = "axis_scales"
 _NOT_NUMBERS = (b"char", b"cell", b"struct", b"string")
 
 
@@ -65,9 +68,11 @@ def _variable(manager: CachingFileManager[Any], array: h5py.Dataset, matlab: boo
     attrs = {k: v for k, v in array.attrs.items() if not k.endswith("_LIST")}
     reader = _Array(manager, array.name, matlab)
     variable = lazy_variable(array.name, reader, like, attrs, array.chunks and array.chunks[order])
-    if array.is_scale and array.ndim == 1:
+    if array.is_scale and array.ndim == 1 and array.size <= MAX_FRAMES:
         return with_dims(variable, [Path(array.name).name])
-    labels = [Path(axis[0].name).name if len(axis) else axis.label for axis in array.dims]
+    scales = [(axis.label, axis[0].name.strip("/") if len(axis) else "") for axis in array.dims]
+    variable.encoding[AXIS_SCALES] = scales
+    labels = [Path(scale).name or label for label, scale in scales]
     return (
         with_dims(variable, labels) if all(labels) and len(set(labels)) == array.ndim else variable
     )

@@ -1,49 +1,62 @@
 """PDEBench: HDF5 without axis names."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
 from phaedra_data.ingest.axes.unnamed import is_unnamed, renamed_axes
 from phaedra_data.ingest.contents import Contents
+from phaedra_data.ingest.layouts.shared import require_rank, sample_times
 
-_SERIES, _PLANE = ("sample", "time", "x", "y"), ("sample", "x", "y")
-_LAYOUTS: list[dict[str, tuple[str, ...]]] = [
-    dict.fromkeys(("density", "pressure", "Vx", "Vy"), _SERIES),
-    {"nu": _PLANE, "tensor": ("sample", "channel", "x", "y")},
-    {
-        "velocity": (*_SERIES, "component"),
-        "particles": (*_SERIES, "channel"),
-        "force": (*_PLANE, "component"),
-    },
-    {
-        "data": ("time", "x", "y", "channel"),
-        "grid/x": ("x",),
-        "grid/y": ("y",),
-        "grid/t": ("time",),
-    },
-]
-_COORDINATES = {
-    "x": ["x-coordinate", "grid/x"],
-    "y": ["y-coordinate", "grid/y"],
-    "time": ["t-coordinate", "grid/t", "t"],
-}
+_COORDINATES = {dim: [f"{dim}-coordinate", f"grid/{dim}"] for dim in "xyz"}
+_COORDINATES["time"] = ["t-coordinate", "grid/t", "t"]
+# The file names say which sets are periodic.
+_PERIODIC = re.compile(r".*periodic.*|1d_(?:advection|burgers)_sols.*|reacdiff_nu.*", re.IGNORECASE)
 
 
-def pdebench(contents: Contents) -> str | None:
+def _layouts() -> Iterator[dict[str, tuple[str, ...]]]:
+    """The axes of each array that a kind of file has."""
+    for space in ("xyz", "xy", "x"):
+        names = ("density", "pressure", *(f"V{dim}" for dim in space))
+        yield dict.fromkeys(names, ("sample", "time", *space))
+    series, plane = ("sample", "time", "x", "y"), ("sample", "x", "y")
+    yield {"nu": plane, "tensor": ("sample", "channel", "x", "y")}
+    yield {"tensor": ("sample", "time", "x"), "x-coordinate": ("x",)}
+    yield {
+        "velocity": (*series, "component"),
+        "particles": (*series, "channel"),
+        "force": (*plane, "component"),
+    }
+    for space in ("xy", "x"):
+        grid = {f"grid/{dim}": (dim,) for dim in space}
+        yield {"data": ("time", *space, "channel"), **grid, "grid/t": ("time",)}
+
+
+def pdebench(contents: Contents, rank: int) -> Contents | None:
     arrays = contents.dataset.variables
 
     def fits(name: str, dims: tuple[str, ...]) -> bool:
         return name in arrays and arrays[name].ndim == len(dims) and is_unnamed(arrays[name])
 
-    layout = next((found for found in _LAYOUTS if all(map(fits, found, found.values()))), None)
+    layout = next((found for found in _layouts() if all(map(fits, found, found.values()))), None)
     if layout is None:
         return None
+    space = {dim for dims in layout.values() for dim in dims} & set("xyz")
+    # Another solver's arrays may have these names, and one axis fewer.
+    if len(space) != 2 and not {"x-coordinate", "grid/x"} & set(arrays):
+        return None
+    if len(space) == 1 and {"y-coordinate", "grid/y", "Vy"} & set(arrays):
+        return None
+    require_rank(len(space), rank)
     dataset = renamed_axes(contents.dataset, layout)
     for dim, names in _COORDINATES.items():
         for name in (name for name in names if name in arrays and dim in dataset.sizes):
             # `t` has a row for each sample, and `t-coordinate` one entry too many.
-            values = arrays[name].values.reshape(-1, arrays[name].shape[-1])[0]
-            dataset = dataset.drop_vars(name).assign_coords({dim: values[: dataset.sizes[dim]]})
+            values = arrays[name].values[..., : dataset.sizes[dim]]
+            coordinate = sample_times(values) if dim == "time" else {dim: values}
+            dataset = dataset.drop_vars(name).assign_coords(coordinate)
     if dataset.sizes.get("component") == 2:
         dataset = dataset.assign_coords(component=["x", "y"])
-    if "Vx" in layout and "periodic" in contents.origin.lower():
-        contents.periodic = {"x", "y"}
-    contents.dataset = dataset
-    return "PDEBench"
+    periodic = space if _PERIODIC.fullmatch(Path(contents.origin).name) else None
+    return replace(contents, dataset=dataset, layout="PDEBench", periodic=periodic, whole_runs=True)
