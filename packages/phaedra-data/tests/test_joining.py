@@ -5,26 +5,11 @@ import xarray as xr
 from PIL import Image
 
 from phaedra_data import DataError, DataWarning, open_source, open_sources, split_source
-from phaedra_data.export.writer import to_xarray, write_netcdf
+from phaedra_data.export.writer import write_netcdf
 from phaedra_data.sampling.splits import Windows
 
 
-def save(folder, **datasets):
-    folder.mkdir(exist_ok=True)
-    for name, dataset in datasets.items():
-        dataset.to_netcdf(folder / f"{name}.nc")
-    return folder
-
-
-def whole(source):
-    names = source.description.channel_names
-    return to_xarray(
-        source.description,
-        ((*at, n, source.field(*at, n)) for at in source.frames() for n in names),
-    )
-
-
-def test_months_join_in_time_and_variables_merge(tmp_path, weather):
+def test_months_join_in_time_and_variables_merge(tmp_path, weather, save, whole):
     early, late = weather[["t"]].isel(time=slice(5)), weather[["t"]].isel(time=slice(5, None))
     late = late.isel(latitude=slice(None, None, -1), level=[1, 0]).transpose(
         ..., "longitude", "latitude"
@@ -34,7 +19,7 @@ def test_months_join_in_time_and_variables_merge(tmp_path, weather):
     xr.testing.assert_identical(whole(source), weather)
 
 
-def test_files_are_ordered_by_time_and_not_by_name(tmp_path, series):
+def test_files_are_ordered_by_time_and_not_by_name(tmp_path, series, save, whole):
     run = series(np.arange(6.0))
     source = open_source(
         save(tmp_path, feb=run.isel(time=slice(3, 6)), jan=run.isel(time=slice(3)))
@@ -42,7 +27,7 @@ def test_files_are_ordered_by_time_and_not_by_name(tmp_path, series):
     xr.testing.assert_identical(whole(source), run)
 
 
-def test_runs_of_any_length_are_trajectories_in_numeric_order(tmp_path, series):
+def test_runs_of_any_length_are_trajectories_in_numeric_order(tmp_path, series, save, whole):
     runs = {
         f"run_{i}": series(np.arange(n) / 10, Re=100.0 * i) for i, n in ((10, 3), (2, 5), (1, 4))
     }
@@ -57,7 +42,7 @@ def test_runs_of_any_length_are_trajectories_in_numeric_order(tmp_path, series):
     assert open_source(tmp_path, select={"sample": "1:2"}, stride=2).description.lengths == (3, 2)
 
 
-def test_no_window_crosses_a_gap(tmp_path, series):
+def test_no_window_crosses_a_gap(tmp_path, series, save):
     with pytest.warns(DataWarning, match="frames 3 "):
         description = open_source(
             save(tmp_path, a=series([0, 1, 2]), b=series([7, 8, 9]))
@@ -66,7 +51,7 @@ def test_no_window_crosses_a_gap(tmp_path, series):
     assert [span.start for span in windows] == [0, 1, 3, 4]
 
 
-def test_one_file_for_each_step_of_two_runs(tmp_path, series):
+def test_one_file_for_each_step_of_two_runs(tmp_path, series, save, whole):
     runs = [series([0.0, 0.5, 1.0]) for _ in range(2)]
     for i, run in enumerate(runs):
         save(tmp_path / f"run{i}", **{f"out{t}": run.isel(time=t) for t in range(3)})
@@ -76,7 +61,7 @@ def test_one_file_for_each_step_of_two_runs(tmp_path, series):
 @pytest.mark.parametrize(
     ("path", "step"), [("step_{}/u", 5), ("u/{:04}", 5), ("u_t{}", 5), ("out{}/u", 0.05)]
 )
-def test_one_group_or_array_for_each_step(tmp_path, noise, path, step):
+def test_one_group_or_array_for_each_step(tmp_path, noise, path, step, whole):
     u = noise(3, 6, 8)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for t in range(3):
@@ -88,7 +73,7 @@ def test_one_group_or_array_for_each_step(tmp_path, noise, path, step):
     np.testing.assert_array_equal(whole(source).u, u)
 
 
-def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise):
+def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise, save):
     u = noise(3, 2, 6, 8)
     for i, (c, name) in ((i, pair) for i in range(3) for pair in enumerate("uv")):
         np.save(tmp_path / f"{name}_{i}.npy", u[i, c])
@@ -106,14 +91,14 @@ def test_numbered_arrays_are_samples_unless_told_otherwise(tmp_path, noise):
         (lambda d: d.assign(u=d.u.assign_attrs(units="km/h")), "km/h"),
     ],
 )
-def test_files_that_do_not_belong_together(tmp_path, series, change, cause):
+def test_files_that_do_not_belong_together(tmp_path, series, change, cause, save):
     first = series([0, 1])
     first.u.attrs["units"] = "m/s"
     with pytest.raises(DataError, match=cause):
         open_source(save(tmp_path, a=first, b=change(first)))
 
 
-def test_unrelated_datasets_can_be_opened_apart(tmp_path, series):
+def test_unrelated_datasets_can_be_opened_apart(tmp_path, series, save):
     runs = {
         "a": series([0, 1], title="one"),
         "b": series([0, 1], title="one"),
@@ -125,7 +110,7 @@ def test_unrelated_datasets_can_be_opened_apart(tmp_path, series):
     ]
 
 
-def test_grey_and_colour_images_of_one_size_are_opened_apart(tmp_path):
+def test_grey_and_colour_images_of_one_size_are_opened_apart(tmp_path, save):
     pixels = np.random.default_rng(0).integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
     for name, image in zip("abc", (pixels[0], pixels[1, ..., 0], pixels[2]), strict=True):
         Image.fromarray(image).save(tmp_path / f"{name}.png")
@@ -134,14 +119,14 @@ def test_grey_and_colour_images_of_one_size_are_opened_apart(tmp_path):
     np.testing.assert_array_equal(grey.field(0, 0, "image"), pixels[1, ..., 0])
 
 
-def test_one_variable_at_other_levels_is_opened_apart(tmp_path, series):
+def test_one_variable_at_other_levels_is_opened_apart(tmp_path, series, save):
     high, low = (series([0, 1]).expand_dims(level=levels) for levels in ([250, 500], [850, 925]))
     sources = open_sources(save(tmp_path, high=high, low=low))
     names = [[*source.description.channel_names] for source in sources]
     assert names == [["u@250", "u@500"], ["u@850", "u@925"]]
 
 
-def test_time_bounds_of_files_with_their_own_epochs(tmp_path, series):
+def test_time_bounds_of_files_with_their_own_epochs(tmp_path, series, save):
     years = {}
     for year in (2000, 2001):
         attrs = {"units": f"days since {year}-01-01", "calendar": "360_day", "bounds": "time_bnds"}
@@ -152,12 +137,12 @@ def test_time_bounds_of_files_with_their_own_epochs(tmp_path, series):
     assert [str(date)[:10] for date in bounds[-1]] == ["2001-07-01", "2002-01-01"]
 
 
-def test_months_since_and_fields_in_days_stay_numbers(tmp_path, series):
+def test_months_since_and_fields_in_days_stay_numbers(tmp_path, series, save, whole):
     run = series([0, 1])
     run.time.attrs["units"], run.u.attrs["units"] = "months since 1960-01-01", "days"
     xr.testing.assert_identical(whole(open_source(save(tmp_path, a=run))), run)
 
 
-def test_files_of_one_level_each_are_not_taken_for_samples(tmp_path, weather):
+def test_files_of_one_level_each_are_not_taken_for_samples(tmp_path, weather, save):
     with pytest.raises(DataError, match="different level values"):
         open_source(save(tmp_path, a=weather.isel(level=0), b=weather.isel(level=1)))

@@ -1,25 +1,20 @@
 """Small files in the layouts that the public datasets document."""
 
+import json
 import shutil
 import tarfile
 
-import h5py
 import numpy as np
 import pytest
 import scipy.io
 import xarray as xr
 
-from phaedra_data import open_source, split_source
-
-
-def save_hdf5(path, arrays, attrs=()):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        for name, values in arrays.items():
-            file[name] = values
-        for name, own in dict(attrs).items():
-            (file[name] if name in file else file.create_group(name)).attrs.update(own)
-    return path
+from phaedra_data import DataError, DataWarning, open_source, split_source
+from phaedra_data.statistics.published import (
+    PDEGYM_STATISTICS,
+    completed_statistics,
+    read_statistics,
+)
 
 
 def test_pdegym_chunks_join_in_numeric_order_and_keep_their_test_set(tmp_path, noise):
@@ -58,7 +53,7 @@ def test_pdegym_airfoil(tmp_path, noise):
     )
 
 
-def test_the_well(tmp_path, noise):
+def test_the_well(tmp_path, noise, save_hdf5):
     arrays = {
         "dimensions/time": np.arange(3.0),
         "dimensions/x": np.arange(6.0),
@@ -111,7 +106,7 @@ def test_the_well(tmp_path, noise):
     np.testing.assert_array_equal(frame[6], arrays["t2_fields/D"][1, 2, :, :, 0, 1])
 
 
-def test_pdebench_compressible_has_one_time_too_many(tmp_path, noise):
+def test_pdebench_compressible_has_one_time_too_many(tmp_path, noise, save_hdf5):
     arrays = {name: noise(2, 3, 6, 6) for name in ("density", "pressure", "Vx", "Vy")}
     arrays |= {
         "x-coordinate": np.arange(6),
@@ -123,7 +118,7 @@ def test_pdebench_compressible_has_one_time_too_many(tmp_path, noise):
     np.testing.assert_array_equal(source.field(1, 2, "Vy"), arrays["Vy"][1, 2])
 
 
-def test_pdebench_groups_are_samples(tmp_path, noise):
+def test_pdebench_groups_are_samples(tmp_path, noise, save_hdf5):
     data, grid = noise(3, 4, 6, 6, 2), {"x": np.arange(6), "y": np.arange(6), "t": np.arange(4) / 2}
     arrays = {f"{i:04}/data": data[i] for i in range(3)}
     arrays |= {f"{i:04}/grid/{name}": values for i in range(3) for name, values in grid.items()}
@@ -143,7 +138,7 @@ def test_pdebench_groups_are_samples(tmp_path, noise):
         ),
     ],
 )
-def test_pdebench_darcy_and_incompressible(tmp_path, noise, shapes, channels, lengths):
+def test_pdebench_darcy_and_incompressible(tmp_path, noise, shapes, channels, lengths, save_hdf5):
     arrays = {name: noise(*shape) for name, shape in shapes.items()} | {
         "t": np.tile(np.arange(4.0), (2, 1))
     }
@@ -190,3 +185,114 @@ def test_terramesh_tiles_of_other_places_are_samples(tmp_path, noise):
     assert (source.layout, source.description.lengths) == ("TerraMesh", (1, 1))
     assert source.description.coordinates.tile_x[1, 0] == 100
     np.testing.assert_array_equal(source.field(1, 0, "bands@B03"), bands[1, 0, 1])
+
+
+def gym(name, *shape, **attrs):
+    dims = ("sample", "time", "channel")[: len(shape) - 2]
+    return xr.Dataset({name: ((*dims, "x", "y"), np.zeros(shape, "f4"))}, attrs=attrs)
+
+
+@pytest.mark.parametrize(
+    ("path", "data", "layout"),
+    [
+        ("CE-RM", gym("solution", 1, 2, 5, 6, 6), "PDEgym"),
+        (
+            "datasets--camlab-ethz--Wave-Gauss/snapshots/1f/solution_0",
+            gym("solution", 1, 3, 6, 6),
+            "PDEgym",
+        ),
+        ("renamed", gym("velocity", 1, 21, 2, 128, 128), "PDEgym"),
+        ("plate", gym("solution", 1, 21, 128, 128, title="A plate"), None),
+        ("run", gym("data", 1, 21, 5, 64, 64), None),
+        ("data_0", gym("data", 1, 21, 5, 6, 6, license="MIT"), None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_pdegym_needs_its_name_or_its_size(tmp_path, save, path, data, layout):
+    (array,) = data.values()
+    save(tmp_path, **{path: data})
+    assert open_source(tmp_path).layout == open_source(tmp_path, dims=array.dims).layout == layout
+
+
+@pytest.mark.parametrize(("assembled", "left_out"), [(4, 3), (2, 1)])
+def test_pdegym_chunks_beside_their_assembly_count_once(tmp_path, save, assembled, left_out):
+    speed = gym("c", 4, 6, 6)
+    files = {"solution_0": gym("solution", 2, 3, 6, 6), "solution_1": gym("solution", 2, 3, 6, 6)}
+    files |= {
+        "c_0": speed,
+        "Wave-Layer": gym("solution", assembled, 3, 6, 6).assign(c=speed.c[:assembled]),
+    }
+    source = open_source(save(tmp_path / "Wave-Layer", **files))
+    assert (len(source.description.lengths), len(source.left_out)) == (4, left_out)
+
+
+def test_pdegym_helmholtz(tmp_path, noise, save_hdf5):
+    a = noise(11, 128, 128)
+    groups = [{"a": a[i], "bc": i / 4, "u": -a[i]} for i in range(11)]
+    arrays = {f"Sample_{i}/{n}": v for i, group in enumerate(groups) for n, v in group.items()}
+    source = open_source(save_hdf5(tmp_path / "Helmholtz.h5", arrays))
+    assert (source.layout, source.description.parameters["bc"][10]) == ("PDEgym", 2.5)
+    np.testing.assert_array_equal(source.frame(2, 0), [a[2], -a[2]])
+
+
+def test_published_statistics_are_completed_and_checked(tmp_path, save):
+    data = gym("data", 1, 2, 5, 6, 6)
+    data["data"][:, 1, 4] = 4
+    source = open_source(save(tmp_path, data_0=data))
+    with pytest.warns(DataWarning, match="lack E"):
+        assert completed_statistics(source, PDEGYM_STATISTICS["CE-KH"])["E"] == (2, 2)
+    other = open_source(data.assign_attrs(source_dataset="/data/CEU_2D_GaussLowRes.nc"))
+    with pytest.raises(DataError, match="statistics='CE-Gauss'"):
+        completed_statistics(other, PDEGYM_STATISTICS["CE-KH"])
+
+
+@pytest.mark.parametrize("space", [("x",), ("log_r", "theta", "phi")])
+def test_the_well_in_other_ranks_with_times_for_each_sample(tmp_path, noise, save_hdf5, space):
+    rank, sides = len(space), (4, 5, 6)[: len(space)]
+    velocity, stress = noise(2, 3, *sides, rank), noise(2, 3, *sides, rank**2)
+    arrays = {f"dimensions/{dim}": np.arange(n) for dim, n in zip(space, sides, strict=True)}
+    arrays |= {"t1_fields/v": velocity, "t2_fields/S": stress}
+    attrs = {"/": {"n_spatial_dims": rank}, "dimensions": {"spatial_dims": space}}
+    attrs |= {"t1_fields": {"field_names": ["v"]}, "t2_fields": {"field_names": ["S"]}}
+    for i in range(2):
+        times = {"dimensions/time": 3 * i + np.array([[0, 1, 2], [10, 11, 12]])}
+        save_hdf5(tmp_path / f"{i}.hdf5", arrays | times, attrs)
+    with pytest.raises(DataError, match=f"rank={rank}"):
+        open_source(tmp_path)
+    source = open_source(tmp_path, rank=rank)
+    assert [source.description.times(i)[0] for i in range(4)] == [0, 10, 3, 13]
+    wanted = np.moveaxis(np.concatenate([velocity, stress], -1)[1, 2], -1, 0)
+    np.testing.assert_array_equal(source.frame(3, 2), wanted)
+    listed = {"v": list(range(rank)), "S": np.arange(rank**2).reshape(rank, rank).tolist()}
+    (tmp_path / "stats.yaml").write_text(json.dumps({"mean": listed, "std": listed}))
+    statistics = source.with_statistics(
+        read_statistics(tmp_path / "stats.yaml")
+    ).description.statistics
+    assert [mean for mean, _ in statistics.values()] == [*range(rank), *range(rank**2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "rank"),
+    [
+        ("1D_Burgers_Sols_Nu0.01.hdf5", ["tensor"], 1),
+        ("1D_CFD_Rand_periodic_Train.hdf5", ["Vx", "density", "pressure"], 1),
+        ("3D_CFD_Turb_periodic_Train.hdf5", ["Vx", "Vy", "Vz", "density", "pressure"], 3),
+    ],
+)
+def test_pdebench_lines_and_volumes(tmp_path, noise, save_hdf5, name, fields, rank):
+    arrays = {field: noise(2, 3, *[5] * rank) for field in fields}
+    axes = {f"{dim}-coordinate": np.arange(5) for dim in "xyz"[:rank]}
+    file = save_hdf5(tmp_path / name, arrays | axes | {"t-coordinate": np.arange(4) / 2})
+    with pytest.raises(DataError, match=f"rank={rank}"):
+        open_source(file)
+    source = open_source(file, rank=rank)
+    assert (source.description.grid.periodic, source.description.time_step) == ((True,) * rank, 0.5)
+    assert sorted(source.description.channel_names) == fields
+    np.testing.assert_array_equal(source.field(1, 2, fields[0]), arrays[fields[0]][1, 2])
+
+
+def test_pdebench_diffusion_sorption(tmp_path, noise, save_hdf5):
+    data, grid = noise(2, 4, 9, 1), {"x": np.arange(9), "t": np.arange(4)}
+    arrays = {f"{i:04}/grid/{name}": values for i in range(2) for name, values in grid.items()}
+    file = save_hdf5(tmp_path / "a.h5", arrays | {f"{i:04}/data": data[i] for i in range(2)})
+    np.testing.assert_array_equal(open_source(file, rank=1).frame(1, 3), data[1, 3].T)

@@ -32,7 +32,7 @@ _PATTERNS: dict[Role, str] = {
     "level": r".*(?:lev|layer|isobaric|pres|depth|height|sigma|hybrid).*|bottom_top.*|s_rho|s_w"
     r"|lv_.*",
     "channel": r".*(?:band|chan|comp).*|wavelength|c|var(?:iable)?s?|fields?|features?|vec(?:tor)?"
-    r"|n?dims?|d|dir(?:ection)?s?|xyz?|uvw?",
+    r"|n?dims?|d|dir(?:ection)?s?|xyz?|uvw?|sweep",
     "cells": r"n?_?(?:cell|node|point|station|element|face|vertice|edge|site|value)s?|ncol|rgrid",
 }
 _BY_ATTRIBUTE: dict[str, Role] = {

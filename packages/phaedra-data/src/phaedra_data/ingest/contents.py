@@ -57,7 +57,8 @@ class Contents:
 
 def step_number(name: str) -> float | None:
     """The 40 of `step_0040`, `t40` or `snapshots/40`."""
-    numbers = _STEP_NUMBER.findall(name)
+    # The T of 20240601T1250 is part of a date.
+    numbers = _STEP_NUMBER.findall(re.sub(r"(\d{4}-?\d\d-?\d\d)T", r"\1", name))
     return float(numbers[-1]) if numbers else None
 
 

@@ -152,7 +152,8 @@ def _warn_of_spacing(description: Description) -> None:
         if axis.stretch > STRETCH_WARNED:
             message = (
                 f"The grid is stretched: the spacing of {axis.name} varies "
-                f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens and in scores."
+                f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens "
+                "and in scores."
             )
             warnings.warn(DataWarning(message), stacklevel=4)
     shared = OWN_TIMES not in description.coordinates.variables

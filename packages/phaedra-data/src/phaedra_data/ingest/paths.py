@@ -41,7 +41,7 @@ class Listing:
         """In numeric order: a shell sorts data_10 before data_2, which would change the splits."""
         found = cls()
         for path in (match for text in paths for match in _matches(str(text))):
-            found._add(Path(os.path.abspath(path)))
+            found._add(path.absolute())
         pieces = {piece for file in found.files for piece in vtk.pieces_of(file)}
         found.containers += pieces
         found.files = sorted(set(found.files) - pieces, key=lambda f: (natural_order(f), f))

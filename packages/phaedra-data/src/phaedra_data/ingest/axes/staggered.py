@@ -71,7 +71,8 @@ def _places(dataset: xr.Dataset, dim: str, centre: str, is_face: bool) -> np.nda
     if abs(size - count) > 1 or min(size, count) < 2:
         return None
     cells, theirs, ours = np.arange(count), dataset[dim].values, dataset[centre].values
-    numeric = {theirs.dtype.kind, ours.dtype.kind} <= set("iuf")
+    numeric = dim in dataset.coords and centre in dataset.coords
+    numeric &= {theirs.dtype.kind, ours.dtype.kind} <= set("iuf")
     only_numbered = not numeric or (theirs[0] == ours[0] and (np.diff(theirs) == 1).all())
     if not only_numbered:
         order = np.argsort(theirs)

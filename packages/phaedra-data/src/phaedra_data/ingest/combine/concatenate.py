@@ -157,12 +157,15 @@ def _stack(chains: list[Joined]) -> Joined:
         )
     axes = {dim for piece in pieces for dim in piece.samples}
     dim = min(axes) if len(axes) == 1 else "sample"
-    own_axis = all(list(piece.samples) == [dim] for piece in pieces)
+    one_sample_axis = all(list(piece.samples) == [dim] for piece in pieces)
     shared_times = all(
         OWN_TIMES not in piece.coordinates and np.array_equal(piece.times(0), first.times(0))
         for piece in pieces
     )
-    dropped = [*(() if own_axis else axes), *(() if shared_times else {p.time_dim for p in pieces})]
+    dropped = [
+        *(() if one_sample_axis else axes),
+        *(() if shared_times else {p.time_dim for p in pieces}),
+    ]
     bare = [
         replace(p, coordinates=p.coordinates.drop_dims(dropped, errors="ignore")) for p in pieces
     ]

@@ -21,6 +21,7 @@ from phaedra_data.ingest.formats.block_cache import BlockCache
 
 # Two files hold one state if they differ by less than this share of its deviation.
 _SAME_STATE = 1e-3
+_SHORTEST_DATE = 1800_01_01
 _TIMED_BY_NAMES = Remark(
     "The times are the dates in the files' names. If the files are no series, pass $join.",
     join="samples",
@@ -83,7 +84,9 @@ def _moments(parts: Sequence[Part], how: str) -> Sequence[_Moment | None]:
         return stated
     dates = [date_in_path(part.contents.origin) for part in parts]
     steps = [_step(part.contents.origin) for part in parts]
-    if None not in dates and len(set(dates)) >= max(2, len(set(steps))):
+    # step_200011 is no month, and frame_20240601 is a day.
+    counted = any(step is not None and step < _SHORTEST_DATE for step in steps)
+    if None not in dates and len(set(dates)) > (len(set(steps)) if counted else 1):
         spans = np.diff(np.unique(times.as_numbers(np.array(dates))))
         # Samples may be named by when they were made, but not at even intervals.
         even = times.is_even(spans, times.usual_step(spans) or 0).mean() > 0.5

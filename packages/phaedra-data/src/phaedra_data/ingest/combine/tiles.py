@@ -25,11 +25,11 @@ def as_tiles(parts: Sequence[Part]) -> list[Part]:
     return [_as_tile(part, mixed) for part in parts]
 
 
-def _as_tile(part: Part, own_projection: bool) -> Part:
+def _as_tile(part: Part, mixed: bool) -> Part:
     old, variables = part.description, part.description.variables
     names = {dim: f"{TILE}{dim}" for dim in old.grid.dims if dim in old.coordinates.coords}
     coordinates = old.coordinates.drop_indexes(list(names)).rename_vars(names)
-    if own_projection:
+    if mixed:
         stated = old.projection
         places = {f"{TILE}crs": str(stated.get("epsg_code", stated.get("crs_wkt", dict(stated))))}
         places |= {f"{TILE}transform": stated[TRANSFORM]} if TRANSFORM in stated else {}

@@ -1,46 +1,71 @@
 """Finds a file's times where they are not its time axis's coordinate: beside it, or in a name."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from phaedra_data.core.axes import Roles
+from phaedra_data.core.axes import Roles, spatial_dims
 from phaedra_data.core.times import as_numbers, is_calendar
 from phaedra_data.ingest.contents import scalar
 
 # In the order of preference. WRF writes Times and XTIME, and NEMO time_centered.
 _NAMES = (
-    *("time_centered", "time_instant", "valid_time", "times", "time", "t", "sim_time", "simtime"),
-    *("simulation_time", "current_time", "physical_time", "xtime", "datetime", "timestamp"),
-    "time_coverage_start",
+    "time_centered",
+    "time_instant",
+    "valid_time",
+    "time",
+    "times",
+    "t",
+    "sim_time",
+    "simtime",
 )
+_NAMES += ("simulation_time", "current_time", "physical_time", "xtime")
+# Other attributes that hold a date may say when the file was made.
+_DATE_ATTRIBUTES = ("valid_time", "time_coverage_start")
 _YEAR = r"(?<!\d)(1[89]\d\d|2[01]\d\d)"
 _DAY_AND_CLOCK = (
     r"[-_./]?(\d\d)[-_./]?(\d\d)(?:[-_.T /]{0,2}(\d\d)(?:[-_:.h]?(\d\d)(?:[-_:.m]?(\d\d))?)?)?"
 )
-_DATES = [
-    re.compile(rf"{_YEAR}{_DAY_AND_CLOCK}(?!\d)"),
-    re.compile(rf"{_YEAR}(\d\d\d)(?:[._T]?(\d\d)(\d\d)(?:(\d\d)\d?)?)?(?!\d)"),
-    re.compile(rf"{_YEAR}[-_./]?(\d\d)(?!\d)"),
+
+
+def _by_day_of_year(year: int, day: int, *clock: Any) -> datetime:
+    if not 1 <= day <= 366:
+        raise ValueError(f"There is no day {day}.")
+    return datetime(year, 1, 1, *clock) + timedelta(days=day - 1)
+
+
+_DATES: list[tuple[re.Pattern[str], Callable[..., datetime]]] = [
+    (re.compile(rf"{_YEAR}{_DAY_AND_CLOCK}(?!\d)"), datetime),
+    (re.compile(rf"{_YEAR}(\d{{3}})(?:[._T]?(\d\d)(\d\d)(?:(\d\d)\d?)?)?(?!\d)"), _by_day_of_year),
+    (re.compile(rf"{_YEAR}[-_./]?(\d\d)(?!\d)"), partial(datetime, day=1)),
 ]
 
 
 def with_time_coordinates(dataset: xr.Dataset, roles: Roles, rank: int) -> xr.Dataset:
     """An axis that only counts frames takes the times of an array that runs along it."""
-    leading = {d for array in dataset.values() if array.ndim > rank for d in map(str, array.dims)}
-    for dim in (dim for dim in sorted(leading) if roles[dim] in ("time", "lead", None)):
-        if (found := _best_times(dataset, dim)) is None:
+    shapes = {tuple(map(str, array.dims)) for array in dataset.values()}
+    for dim in (dim for dim, role in roles.items() if role in ("time", "lead", None)):
+        others = [tuple(d for d in dims if d != dim) for dims in shapes if dim in dims]
+        leads_fields = any(spatial_dims(dims, roles, rank) for dims in others)
+        if not leads_fields or (found := _best_times(dataset, dim)) is None:
             continue
-        numbers = as_numbers(found.values)
         if roles[dim] == "time":
             dataset = dataset.assign_coords({dim: found})
-        elif "time" not in roles.values() and (np.diff(numbers) > 0).all():
+        elif "time" not in roles.values() and _rises(found):
             found.attrs = found.attrs | {"axis": "T"}
             dataset = dataset.assign_coords({dim: found})
     return dataset
+
+
+def _rises(times: xr.Variable) -> bool:
+    return bool((np.diff(as_numbers(times.values)) >= 0).all())
 
 
 def _best_times(dataset: xr.Dataset, dim: str) -> xr.Variable | None:
@@ -48,13 +73,13 @@ def _best_times(dataset: xr.Dataset, dim: str) -> xr.Variable | None:
     along = {
         str(name).rpartition("/")[2].lower(): array
         for name, array in dataset.variables.items()
-        if array.dims == (dim,) and name != dim
+        if array.dims == (dim,) and name not in (dim, "T")  # T is a temperature.
     }
-    named = [along[name] for name in _NAMES if name in along]
+    named = [along[name] for name in (*_NAMES, "datetime", "timestamp") if name in along]
     named += [array for array in along.values() if array.attrs.get("standard_name") == "time"]
     usable = [times for array in named if (times := _as_times(array)) is not None]
     dated = [times for times in usable if is_calendar(times.values)]
-    best = next(iter(dated or usable), None)
+    best = next(iter(dated or filter(_rises, usable)), None)
     if (coordinate := dataset.variables.get(dim)) is None:
         return best
     values = coordinate.values
@@ -96,19 +121,11 @@ def _written_date(text: str) -> np.datetime64 | None:
 
 def date_in(text: str, at_the_end: bool = False) -> np.datetime64 | None:
     """The first date in a name: 20240601T1250, 2024-06-01_12:50:00, A2024153 or 2024-06."""
-    for kind, pattern in enumerate(_DATES):
+    for pattern, parse in _DATES:
         for match in pattern.finditer(text):
-            if at_the_end and match.end() < len(text):
-                continue
-            year, *rest = (int(group) for group in match.groups() if group)
-            try:
-                if kind == 1 and 1 <= rest[0] <= 366:
-                    day = datetime(year, 1, 1, *rest[1:])  # type: ignore[arg-type]
-                    return np.datetime64(day + timedelta(days=rest[0] - 1), "s")
-                if kind != 1:
-                    return np.datetime64(datetime(year, *rest, *[1][: kind == 2]), "s")  # type: ignore[arg-type]
-            except ValueError:
-                continue
+            if not at_the_end or match.end() == len(text):
+                with suppress(ValueError):
+                    return np.datetime64(parse(*(int(n) for n in match.groups() if n)), "s")
     return None
 
 
@@ -123,13 +140,14 @@ def date_in_path(origin: str) -> np.datetime64 | None:
 def stated_time(dataset: xr.Dataset) -> tuple[str, xr.Variable] | None:
     """The one time of a file without a time axis, from a scalar or an attribute, and its name."""
     keys = sorted(map(str, (*dataset.attrs, *dataset.variables)), key=lambda key: -key.count("/"))
-    by_leaf = {key.rpartition("/")[2].lower(): key for key in keys}
+    # In a group of settings, T is a temperature or the length of the run.
+    by_leaf = {k.rpartition("/")[2].lower(): k for k in keys if not k.lower().endswith("/t")}
     for key in (by_leaf[name] for name in _NAMES if name in by_leaf):
-        array = dataset.variables.get(key)
-        if array is not None and array.ndim == 0 and (moment := _as_times(array)) is not None:
-            return ("time" if "/" in key else key), moment
+        if (array := dataset.variables.get(key)) is not None and array.size == 1:
+            single = array.to_base_variable()[(0,) * array.ndim]
+            if (moment := _as_times(single)) is not None:
+                return ("time" if "/" in key or array.ndim else key), moment
         if (number := scalar(dataset, key)) is not None:
             return "time", xr.Variable((), number)
-        if array is None and (date := _written_date(str(dataset.attrs[key]))) is not None:
-            return "time", xr.Variable((), date)
-    return None
+    dates = (_written_date(str(dataset.attrs.get(name))) for name in _DATE_ATTRIBUTES)
+    return next((("time", xr.Variable((), date)) for date in dates if date is not None), None)

@@ -45,9 +45,13 @@ def _in_cf_spelling(array: xr.Variable) -> dict[str, Any]:
         attrs["grid_mapping"] = array.encoding["grid_mapping"]
     if array.dtype.kind not in "iuf" or not array.ndim:
         return attrs
-    keys = {str(key).lower().replace("_", "").replace(" ", ""): key for key in attrs}
+    keys = {
+        str(key).lower().replace("_", "").replace(" ", ""): key
+        for key in attrs
+        if key != "_FillValue"
+    }
     fills: list[float] = []
-    for key in (keys[name] for name in _FILLS if keys.get(name, "_FillValue") != "_FillValue"):
+    for key in (keys[name] for name in _FILLS if name in keys):
         with suppress(ValueError, TypeError):
             fills += np.ravel(attrs[key]).astype(float).tolist()
             del attrs[key]

@@ -26,7 +26,7 @@ _SIGNATURES: dict[bytes, Reader] = {
     rb"\x89PNG|\xff\xd8\xff": images.read_picture,
     rb"\x80\x02\x8a\nl\xfc\x9cF": arrays.read_torch,
     vtk.SIGNATURE: vtk.read_vtk,
-    rb"GRIB|(?!PK|\x80).*GRIB...[\x01\x02]": netcdf.read_grib,
+    rb"GRIB$|(?!PK|\x80).*GRIB...[\x01\x02]": netcdf.read_grib,
 }
 
 

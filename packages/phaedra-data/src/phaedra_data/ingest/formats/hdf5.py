@@ -12,7 +12,7 @@ from xarray.backends import CachingFileManager
 from phaedra_data.core.attributes import plain
 from phaedra_data.core.limits import MAX_FRAMES
 from phaedra_data.ingest.formats.netcdf import read_netcdf
-from phaedra_data.ingest.formats.tree import Tree, lazy_variable, template, with_dims
+from phaedra_data.ingest.formats.tree import SMALLEST_FLAG, Tree, lazy_variable, template, with_dims
 
 # The key in an array's encoding of each axis's label and the path of its first scale.
 AXIS_SCALES = "axis_scales"
@@ -66,6 +66,12 @@ def _variable(manager: CachingFileManager[Any], array: h5py.Dataset, matlab: boo
     complex_pair = array.dtype.names == ("real", "imag")
     like = template(array.shape[order], complex if complex_pair else array.dtype)
     attrs = {k: v for k, v in array.attrs.items() if not k.endswith("_LIST")}
+    if (
+        array.dtype.kind in "iuf"
+        and array.ndim > 1
+        and abs(float(array.fillvalue)) >= SMALLEST_FLAG
+    ):
+        attrs.setdefault("_FillValue", array.fillvalue)
     reader = _Array(manager, array.name, matlab)
     variable = lazy_variable(array.name, reader, like, attrs, array.chunks and array.chunks[order])
     if array.is_scale and array.ndim == 1 and array.size <= MAX_FRAMES:

@@ -20,6 +20,8 @@ Tree = dict[str, xr.Dataset]
 NAMELESS, UNNAMED = "<array>", "<axis>"
 # The attribute of a stand-in for something that is not read, which holds the reason.
 LEFT_OUT = "<left out>"
+# A format's own fill value is a hole from this size on. A smaller one, such as 0, is a value.
+SMALLEST_FLAG = 999
 # Every format is decoded in one place, later. open_groups does not pass decode_cf=False on.
 UNDECODED: dict[str, Any] = dict.fromkeys(
     ("mask_and_scale", "decode_times", "decode_timedelta", "cache", "create_default_indexes"), False

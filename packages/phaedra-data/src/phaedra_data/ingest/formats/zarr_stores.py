@@ -13,10 +13,16 @@ import xarray as xr
 
 from phaedra_data.core.errors import DataError
 from phaedra_data.ingest.formats.scratch import scratch_folder
-from phaedra_data.ingest.formats.tree import NAMELESS, UNDECODED, Tree, indexed, lazy_variable
+from phaedra_data.ingest.formats.tree import (
+    NAMELESS,
+    SMALLEST_FLAG,
+    UNDECODED,
+    Tree,
+    indexed,
+    lazy_variable,
+)
 
 MARKERS = ("zarr.json", ".zgroup", ".zarray")
-_SMALLEST_FLAG = 999
 
 
 def is_zarr(path: Path) -> bool:
@@ -71,7 +77,7 @@ def _settle_fill(variable: xr.Variable, array: Any) -> None:
         return
     if fill == 0 and not {"scale_factor", "add_offset"} & set(variable.attrs):
         variable.attrs.pop("_FillValue", None)
-    elif abs(float(fill)) >= _SMALLEST_FLAG:
+    elif abs(float(fill)) >= SMALLEST_FLAG:
         variable.attrs.setdefault("_FillValue", fill)
 
 

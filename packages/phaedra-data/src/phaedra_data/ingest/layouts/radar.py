@@ -42,8 +42,8 @@ def _calibrated(gain: float, offset: float, flags: dict[float, float], counts: A
 def _image(array: xr.Variable, dims: tuple[str, str], seen: xr.Dataset) -> xr.Variable:
     """An image of another size than those seen gets axes of its own."""
     fits = all(seen.sizes.get(d, size) == size for d, size in zip(dims, array.shape, strict=True))
-    own = dims if fits else [f"{d}_{size}" for d, size in zip(dims, array.shape, strict=True)]
-    return with_dims(array, own)
+    axes = dims if fits else [f"{d}_{size}" for d, size in zip(dims, array.shape, strict=True)]
+    return with_dims(array, axes)
 
 
 def odim(tree: Tree) -> Contents | None:
