@@ -97,3 +97,9 @@ def test_lines_and_volumes_are_scored_and_pictured(phaedra, dims, caption):
     printed = phaedra(f"evaluate in.nc --reconstruction raised.nc {flags}").out
     assert printed.splitlines()[1].split()[:4] == ["u", "10.000", "10.000", "10.000"]
     assert caption in Path("r.html").read_text()
+
+
+def test_a_reconstruction_in_other_units_is_converted(drifting):
+    given = drifting(1).u
+    other = (100 * (given + 0.1 * given.std())).assign_attrs(units="cm s-1")
+    assert ps.evaluate(given, reconstruction=other).nmae.item() == pytest.approx(10)

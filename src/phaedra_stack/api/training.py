@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from phaedra_data import Source
+from phaedra_data.statistics.published import completed_statistics
 from phaedra_stack.api.inputs import (
     READING,
     Data,
@@ -184,7 +185,9 @@ def training_sources(
     """The sources and their weights. A weight is 1 where only others have one."""
 
     def measured(source: Source, known: StatisticsLike | None) -> Source:
-        return source if known is None else source.with_statistics(load_statistics(known))
+        if known is None:
+            return source
+        return source.with_statistics(completed_statistics(source, load_statistics(known)))
 
     def is_entry(one: object) -> bool:
         return isinstance(one, Mapping) and not isinstance(one, xr.Dataset)

@@ -16,7 +16,7 @@ from phaedra_data.core.grid import Grid
 from phaedra_data.core.names import listing
 from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, TokenUsage, field_errors
-from phaedra_data.statistics.published import declared_statistics
+from phaedra_data.statistics.published import completed_statistics, declared_statistics
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import load_tokenizer
 from phaedra_stack.stores.channels import ChannelCodec, Ids, warn_of_clipping
@@ -117,6 +117,7 @@ def evaluate_reconstruction(
     source: Source, other: Source, statistics: StatisticsLike | None = None
 ) -> ReconstructionScores:
     """`other` is matched to `source` by channel names and coordinates."""
+    other = other.in_units_of(source.description, "the original")
     truth, theirs = source.description, other.description
     if len(truth.channels) == len(theirs.channels) == 1:
         names = theirs.channel_names
@@ -164,7 +165,9 @@ def covers_same_frames(source: Source, other: Source) -> bool:
 
 def with_scoring_statistics(source: Source, statistics: StatisticsLike | None) -> Source:
     """The given statistics, else those that the file declares, else those of all its frames."""
-    known = source.description.statistics if statistics is None else load_statistics(statistics)
+    known = source.description.statistics
+    if statistics is not None:
+        known = completed_statistics(source, load_statistics(statistics))
     return source.with_statistics(
         known or declared_statistics(source.description) or measure_statistics(source)
     )
