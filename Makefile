@@ -13,9 +13,10 @@ demo: setup
 	.venv/bin/phaedra demo --out demo --overwrite
 
 # The tests' models are too small to use a second thread, so each core gets a process.
+# The files keep their order, in which the quickest come last and even out the processes.
 test: MORE_EXTRAS = --extra vtk
 test: setup
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	.venv/bin/ruff check .

@@ -1,12 +1,15 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
+from filelock import FileLock
 
-from phaedra_stack.cli import main
+from phaedra_stack.cli import main, spare_the_collector
 
 SHARED = Path(__file__).parents[2] / "shared"
+spare_the_collector()
 
 
 def _arguments(command, paths):
@@ -70,10 +73,19 @@ def drifting():
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, drifting):
     """A folder with `train.nc`, its store `tokens`, a surrogate `model`, and unseen `test.nc`."""
-    folder = tmp_path_factory.mktemp("trained")
+    # Of pytest-xdist's processes, the first trains it for all.
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "model/forecaster.json").exists():
+            _train_in(folder, drifting)
+    return folder
+
+
+def _train_in(folder, drifting):
+    folder.mkdir()
     drifting(24).to_netcdf(folder / "train.nc")
     drifting(2, seed=1).to_netcdf(folder / "test.nc")
     paths = {name: folder / name for name in ("train.nc", "tokens", "model")}
     assert main(_arguments("encode train.nc --out tokens", paths)) == 0
     assert main(_arguments("train-ar tokens --out model --steps 120 --batch-size 8", paths)) == 0
-    return folder
