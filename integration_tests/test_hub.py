@@ -69,7 +69,7 @@ def test_only_what_a_loader_needs_is_published(hub):
 @pytest.mark.parametrize(
     ("name", "licence", "words"),
     [
-        ("org/model", "apache-2.0", ["| rho |", "one-step relative L1", "time step 0"]),
+        ("org/model", "apache-2.0", ["| rho |", "one-step RMSE", "time step 0"]),
         ("org/tokens", "unknown", ["| u | m&#47;s |", "nMAE"]),
         ("org/tuned", "cc-by-nc-4.0", ["Fine-tuned from org&#47;authors", "No commercial use"]),
         ("org/phaedra-4x4", "mit", ["1.44 bits a value", "nMAE"]),

@@ -96,6 +96,15 @@ def test_a_second_push_removes_the_first_ones_files_and_no_others(hub, stores):
     assert shown(files_of(hub)) == ids_of(stores[2])
 
 
+def test_a_tokenizer_takes_the_place_of_a_whole_surrogate(hub, stores):
+    ps.push_to_hub(RELEASED.parent / "surrogate", "org/tokens")
+    files_of(hub)["tokenizer/notes.txt"] = b"mine"
+    stores[2].tokenizer.push_to_hub("org/tokens")
+    assert set(files_of(hub)) == {
+        *("README.md", "config.json", "model.safetensors", "tokenizer/notes.txt")
+    }
+
+
 def test_every_commit_of_a_large_store_shows_a_whole_one(hub, stores):
     for shards in (5, 120, 2):
         address = stores[shards].push_to_hub("org/tokens")

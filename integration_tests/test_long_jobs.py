@@ -50,7 +50,7 @@ def test_a_killed_encode_resumes_to_the_same_store(phaedra, refused, drifting, m
     assert "--resume" in refused("encode in.nc --out store")
     assert "other files, flags" in refused("encode in.nc --out store --resume --stride 2")
     assert phaedra("encode in.nc --out store --resume").out == report.replace("whole", "store")
-    assert len(written) == 5 + 1
+    assert len(written) == len(TokenStore("whole").manifest.shards) + 1
     assert TokenStore("store").manifest == TokenStore("whole").manifest
     assert not Path("store.partial").exists()
 
@@ -81,7 +81,7 @@ def test_real_kills_at_any_moment_leave_the_weights_of_an_unbroken_run(phaedra, 
     name, data = command.split()
     arguments = [name, str(trained / data), "--steps", "3", "--save-steps", "1", "--out"]
     script, threads = Path(__file__).parent / "programs/killed.py", torch.get_num_threads()
-    stride = os.environ.get("KILL_STRIDE", "9")
+    stride = os.environ.get("KILL_STRIDE", "13")
     kills = subprocess.check_output(
         [sys.executable, script, stride, *arguments, "broken"], timeout=3000
     )

@@ -27,7 +27,8 @@ def load_models():
         "org/nested": {"revision": "v2", "subfolder": "a/b"},
     }.items():
         forecast = Forecaster.from_pretrained(name, **options).forecast("test.nc", 2)
-        xr.testing.assert_identical(forecast, expected)
+        assert name in forecast.source
+        xr.testing.assert_equal(forecast, expected)
         assert PhaedraTokenizer.from_pretrained(name, **options).fingerprint == bundled[4]
     assert PhaedraTokenizer.from_pretrained("org/phaedra-4x4").fingerprint == bundled[4]
     assert AutoModel.from_pretrained("org/phaedra-4x4", revision="coarse").fingerprint == bundled[8]

@@ -13,6 +13,14 @@ from phaedra_tokenizer.sharing.provenance import Provenance
 from phaedra_tokenizer.sharing.repository import explain as explain
 
 CARD_FILE = "README.md"
+# What a surrogate has besides a tokenizer's files. Left behind, its tokenizer/ would be loaded
+# in place of one that is pushed later.
+_SURROGATE_MARK = "forecaster.json"
+_OF_A_SURROGATE = re.compile(
+    r"(forecaster|generation_config|tokenizer|tokenizer_config)\.json"
+    r"|tokenizer/(config\.json|model\.safetensors)"
+    r"|(sources/\d+/)?(description\.json|coordinates\.nc)"
+)
 _PAPER = "https://arxiv.org/abs/2602.03915"
 
 
@@ -67,5 +75,7 @@ def upload(
     """Publishes a model, with the options of `repository.opened`. Returns the commit's address."""
     contents: dict[str, Path | bytes] = {f.relative_to(folder).as_posix(): f for f in files}
     with repository.opened(repo_id, card_text, **options) as remote:
-        remote.commit(contents | {CARD_FILE: card_text.encode()})
+        earlier = remote.files.keys() - contents.keys() if _SURROGATE_MARK in remote.files else ()
+        superseded = sorted(filter(_OF_A_SURROGATE.fullmatch, earlier))
+        remote.commit(contents | {CARD_FILE: card_text.encode()}, superseded)
     return remote.address
