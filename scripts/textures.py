@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 SIZE = 128
 Maker = Callable[[Generator], np.ndarray]
@@ -121,6 +121,59 @@ def noisy(rng: Generator) -> np.ndarray:
     return noise + rng.choice([0, 1, 4, 12]) * intermittent(rng)
 
 
+def few_modes(rng: Generator) -> np.ndarray:
+    """The usual start of a benchmark's runs: equal waves up to a cut-off."""
+    reach = np.maximum(abs(_KX), _KY) if rng.random() < 0.5 else np.hypot(_KX, _KY)
+    return _filtered(rng.normal(size=(SIZE, SIZE)), reach <= np.exp(rng.uniform(0.3, 3.3)))
+
+
+def steepened(rng: Generator) -> np.ndarray:
+    """Waves that have run into shocks: a component of Burgers' flow, by Cole and Hopf."""
+    potential = power_law(rng, rng.uniform(2.5, 5)) * np.exp(rng.uniform(0, 3.5))
+    offsets = np.arange(-16, 17)
+    spread = offsets[:, None, None] ** 2 / np.exp(rng.uniform(1.5, 4))
+    for axis in (0, 1):
+        terms = np.stack([np.roll(potential, offset, axis) for offset in offsets]) - spread
+        potential = special.logsumexp(terms, 0)
+    return np.tensordot(offsets, np.exp(terms - potential), 1)
+
+
+def stirred(rng: Generator) -> np.ndarray:
+    """A tracer or a vorticity, drawn into filaments by eddies."""
+    points = np.indices((SIZE, SIZE)).astype(float)
+    for _ in range(rng.integers(1, 4)):
+        stream = power_law(rng, rng.uniform(2.8, 4))
+        flow = _standard(np.stack([np.roll(stream, 1, a) - np.roll(stream, -1, a) for a in (1, 0)]))
+        flow[1] *= -1
+        for _ in range(6):
+            points += [ndimage.map_coordinates(v, points, order=1, mode="grid-wrap") for v in flow]
+    tracer = power_law(rng, rng.uniform(1.5, 3))
+    return _blurred(rng, ndimage.map_coordinates(tracer, points, mode="grid-wrap"))
+
+
+def phases(rng: Generator) -> np.ndarray:
+    """Spots and stripes between two values, with edges from a point wide to soft."""
+    level = (band_limited(rng) if rng.random() < 0.5 else gaussian(rng)) + rng.normal(0, 0.6)
+    return np.tanh(level * np.exp(rng.uniform(0, 2.5))) if rng.random() < 0.6 else 1.0 * (level > 0)
+
+
+def potentials(rng: Generator) -> np.ndarray:
+    """Very smooth, with kinks: what an elliptic equation makes of a rough source."""
+    source = (phases, heavy_tailed, fronts)[rng.integers(3)](rng)
+    return _filtered(source, np.hypot(np.hypot(_KX, _KY), 1) ** -rng.uniform(1, 2.5))
+
+
+def pulses(rng: Generator) -> np.ndarray:
+    """A few blobs and rings on a flat background."""
+    field, points = np.zeros((SIZE, SIZE)), np.indices((SIZE, SIZE)) - SIZE / 2
+    for _ in range(rng.integers(1, 7)):
+        distance = np.hypot(*points) - rng.choice([0, rng.uniform(5, 40)])
+        pulse = np.exp(-((distance / np.exp(rng.uniform(0.3, 2.5))) ** 2))
+        field += rng.normal() * np.roll(pulse, rng.integers(SIZE, size=2), (0, 1))
+    return field
+
+
+SOLVED = (few_modes, steepened, steepened, stirred, stirred, phases, potentials, pulses)
 OBSERVED = (resampled, resampled, resampled, zonal, noisy)
 MAKERS = (
     *(gaussian, gaussian, intermittent, intermittent, land_cover, land_cover),

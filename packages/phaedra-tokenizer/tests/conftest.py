@@ -12,6 +12,11 @@ def tokenizer():
 
 
 @pytest.fixture(scope="session")
+def fine():
+    return PhaedraTokenizer.from_pretrained("physics-2x2")
+
+
+@pytest.fixture(scope="session")
 def reference():
     folder = (Path(__file__).parent / "../../../../shared/reference").resolve()
     if not folder.is_dir():

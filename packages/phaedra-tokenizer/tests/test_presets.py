@@ -19,7 +19,9 @@ def small(preset, backbone="compact"):
     return PhaedraTokenizer(PhaedraConfig.from_preset(preset, **changes))
 
 
-@pytest.mark.parametrize(("preset", "backbone"), [*MODELS, ("compact-8x8", "compact")])
+@pytest.mark.parametrize(
+    ("preset", "backbone"), [*MODELS, ("compact-8x8", "compact"), ("physics-4x4", "compact")]
+)
 def test_the_contract(tmp_path, smooth, preset, backbone):
     model, fields = small(preset, backbone), torch.tensor(smooth(22, 36)[None]).float()
     untrained, optimizer, losses = model.fingerprint, torch.optim.Adam(model.parameters(), 2e-4), []
@@ -114,6 +116,12 @@ def test_ibq_has_the_gradient_of_a_straight_through_softmax():
         for codes in (chosen, expected)
     )
     torch.testing.assert_close(ours, theirs)
+
+
+def test_every_code_of_ibq_can_win():
+    codebook = small("ibq").codec.bottleneck.codebook
+    some = codebook.codes[::64].detach()
+    assert torch.equal(codebook.best(some.T[None, :, None], False)[0, 0], torch.arange(256) * 64)
 
 
 def test_var_leaves_each_scale_only_the_residual():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, PhaedraTokens, TokenizerError
+from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens, TokenizerError
 from phaedra_tokenizer.inference import preparation
 
 
@@ -61,11 +61,11 @@ def test_a_volume_is_its_planes_with_one_mean_and_deviation(tokenizer, stack):
 
 @pytest.mark.parametrize("points", [1, 7, 64, 20_001])
 def test_lines_of_any_length_come_back(points):
-    model = PhaedraTokenizer(PhaedraConfig.from_preset("physics-4"))
+    model = PhaedraTokenizer.from_pretrained("physics-4")
     lines = np.sin(np.arange(points) / 20 + np.arange(2)[:, None])
     tokens, restored = model.round_trip(lines, 0, 1)
     assert tokens.amplitude.shape == (2, -(-points // 4))
-    assert abs(restored.numpy() - lines).mean() < (0.5 if points < 10 else 0.03)
+    assert abs(restored.numpy() - lines).mean() < (0.03 if points < 10 else 0.001)
 
 
 def test_another_rank_is_refused_with_the_tokenizer_that_takes_it(tokenizer):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from phaedra_data import Source
+from phaedra_data.sampling.splits import SplitLike
 from phaedra_data.statistics.published import completed_statistics
 from phaedra_stack.api.inputs import (
     READING,
@@ -53,6 +54,7 @@ def train_tokenizer(
     preset: str | None = None,
     from_: str | Path | None = None,
     backbone: str | None = None,
+    split: SplitLike = None,
     minutes: float | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
@@ -78,6 +80,7 @@ def train_tokenizer(
         from_: A tokenizer to fine-tune instead.
         start: Either a `PhaedraConfig` to train from scratch, or what `from_` takes.
         weights: Each source's share of the crops.
+        split: Shares such as (0.8, 0.1, 0.1), or "train" to train on every frame.
         recipe: `paper` or `quick`. By default, the backbone decides.
         config: A YAML file with any of these keywords. Those of the call win.
         callbacks: For `transformers.Trainer`.
@@ -100,7 +103,7 @@ def train_tokenizer(
         start = PhaedraConfig.from_preset(preset or f"{backbone}-4x4", **changes)
     start, weights, callbacks = from_ or start, weights or shares, as_list(callbacks)
     return training.train_tokenizer(
-        opened, folder, chosen, start, weights, None, overwrite, recipe, callbacks
+        opened, folder, chosen, start, weights, None, overwrite, recipe, callbacks, split
     )
 
 

@@ -263,9 +263,11 @@ def _train_tokenizer(parser: argparse.ArgumentParser) -> None:
     """Train or fine-tune a tokenizer on files."""
     _reading(parser, "sources", "*")
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
+    parser.add_argument("--split", help="shares such as 0.8,0.1,0.1 (the default), or train")
     _training(
         parser,
-        "compact-4x4 (the default), -8x8 or -16x16; paper- in the same sizes; or a baseline: "
+        "compact-4x4 (the default), -8x8 or -16x16; paper- in the same sizes; physics-4x4, "
+        "physics-2x2 or, for lines, physics-4; or a baseline: "
         "continuous, fsq, vq-vae, vq-vae-2, ibq, var-small, var-large, codebook-ablation, "
         "residual-ablation",
     )

@@ -10,6 +10,8 @@ from phaedra_tokenizer.errors import TokenizerError
 from phaedra_tokenizer.grid import plane_shape
 
 FORMAT_VERSION = 2
+# The settings that format 1 lacks, with the values that it implies.
+_SINCE_FORMAT_2 = {"design": "compact", "rank": 2, "searched_stages": 1}
 BACKBONES = ("paper", "compact")
 DESIGNS = ("compact", "physics")
 BOTTLENECKS = (
@@ -25,15 +27,19 @@ BOTTLENECKS = (
 
 _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
 _PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
-_PHYSICS = {"design": "physics", "width": 64, "decoder_depth": 2}
+# The paper's 23 bits for each patch, with two of them moved from the amplitude to the morphology.
+_PHYSICS = {"design": "physics", "width": 64, "amplitude_levels": [256], "amplitude_scale": 1.0}
+_PHYSICS |= {"morphology_levels": [5, 4, 4, 3, 2, 4, 3, 3, 2], "stages": [2, 3, 4]}
+_PHYSICS |= {"searched_stages": 3}
+_FOUR_POINTS = _PHYSICS | {"width": 48, "decoder_depth": 1, "code_size": 4}
 _VAR_SCALES = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 32]
 PRESETS: dict[str, dict[str, Any]] = {
     "compact-4x4": {},
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
-    "physics-2x2": _PHYSICS | {"patch_size": 2, "code_size": 4},
+    "physics-2x2": _FOUR_POINTS | {"patch_size": 2},
     "physics-4x4": _PHYSICS,
-    "physics-4": _PHYSICS | {"rank": 1, "code_size": 4},
+    "physics-4": _FOUR_POINTS | {"rank": 1},
     "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
     "paper-16x16": _PAPER | {"patch_size": 16, "multipliers": [1, 2, 2, 4, 4], "resolution": 512},
@@ -70,6 +76,7 @@ class PhaedraConfig(PreTrainedConfig):
         resolution: The field size that the paper backbone is built for. It places the attention
             layers, and larger fields are cut into tiles of this size.
         stages: How many morphology digits each shape-gain stage chooses.
+        searched_stages: How many of the last stages try every code. Encoders choose in the others.
         commitment: The weight beta of Eq. 9, and of a learned codebook's commitment term.
         scales: The sides of VAR's token maps, with `bottleneck="fsq"`. The last is the full grid.
         codebook_sizes, code_size: The codes of each learned codebook, and their channels.
@@ -91,6 +98,7 @@ class PhaedraConfig(PreTrainedConfig):
     multipliers: list[int] = field(default_factory=list)
     resolution: int = 128
     stages: list[int] = field(default_factory=lambda: [1, 2, 5])
+    searched_stages: int = 1
     morphology_levels: list[int] = field(default_factory=lambda: [5, 4, 4, 3, 3, 3, 2, 2])
     morphology_scale: float = 10.0
     amplitude_levels: list[int] = field(default_factory=lambda: [1024])
@@ -113,10 +121,11 @@ class PhaedraConfig(PreTrainedConfig):
         unknown = sorted(key for key in kwargs if key not in known and not key.startswith("_"))
         # Saved configs carry whatever transformers added. Typed ones are checked for misspellings.
         if unknown and self.transformers_version is None:
-            raise TokenizerError(f"Unknown settings {unknown}. Use {list(self.settings())}.")
+            names = list(self.settings() | _SINCE_FORMAT_2)
+            raise TokenizerError(f"Unknown settings {unknown}. Use {names}.")
         self._check_parts()
-        # Format 1 has no designs, so its readers are told to upgrade.
-        if self.design != "compact":
+        # Readers of format 1 are told to upgrade, and not that tensors are missing.
+        if _SINCE_FORMAT_2.keys() & self.settings().keys():
             self.format_version = FORMAT_VERSION
         super().__post_init__(**kwargs)
 
@@ -140,6 +149,8 @@ class PhaedraConfig(PreTrainedConfig):
                     f"stages {self.stages} must add up to the {len(self.morphology_levels)} "
                     "morphology digits, and amplitude_levels must have one entry."
                 )
+            if not 1 <= self.searched_stages <= len(self.stages):
+                raise TokenizerError(f"searched_stages must be from 1 to {len(self.stages)}.")
         codebooks = {"vq-vae": 1, "ibq": 1, "vq-vae-2": 2}.get(self.bottleneck, 0)
         if len(self.codebook_sizes) != codebooks or self.scales != sorted(self.scales):
             raise TokenizerError(
@@ -163,9 +174,10 @@ class PhaedraConfig(PreTrainedConfig):
         return plane_shape(self.patch_size, self.rank)
 
     def settings(self) -> dict[str, Any]:
-        """The fields that decide the network."""
-        inherited = {entry.name for entry in fields(PreTrainedConfig)} | {"provenance", "checksum"}
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in inherited}
+        """The fields that decide the network. A checkpoint holds their digest."""
+        left_out = {entry.name for entry in fields(PreTrainedConfig)} | {"provenance", "checksum"}
+        left_out |= {name for name, old in _SINCE_FORMAT_2.items() if getattr(self, name) == old}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
 
     @classmethod
     def from_preset(cls, name: str, **changes: Any) -> "PhaedraConfig":

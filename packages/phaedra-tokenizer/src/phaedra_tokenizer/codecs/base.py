@@ -51,10 +51,6 @@ class Codec(nn.Module, ABC):
         ids = self.to_ids(self.encode(fields, valid, periodic, effort), periodic)
         return ids, self.decode(self.from_ids(ids, periodic), periodic)
 
-    def reconcile(self, fields: Tensor, valid: Tensor, periodic: Periodic, sites: Named) -> Named:
-        """Fits together sites that were searched in different tiles."""
-        return sites
-
     def grids(self, grid: Shape) -> Grids:
         return dict.fromkeys(self.sizes, grid)
 

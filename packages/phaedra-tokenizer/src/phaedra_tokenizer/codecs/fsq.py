@@ -6,6 +6,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 @cache
@@ -21,8 +22,15 @@ def to_ids(digits: Tensor, levels: Sequence[int]) -> Tensor:
 
 
 def to_digits(ids: Tensor, levels: Sequence[int]) -> Tensor:
-    sizes = constant(tuple(levels), ids.device)
-    return ids[..., None] // _place_values(levels, ids.device) % sizes
+    return F.embedding(ids.long(), _digit_table(tuple(levels), ids.device))
+
+
+@cache
+def _digit_table(levels: tuple[int, ...], device: torch.device) -> Tensor:
+    """A CPU divides integers slowly."""
+    with torch.inference_mode(False):
+        ids = torch.arange(math.prod(levels), device=device)
+        return ids[:, None] // _place_values(levels, device) % constant(levels, device)
 
 
 def _place_values(levels: Sequence[int], device: torch.device) -> Tensor:

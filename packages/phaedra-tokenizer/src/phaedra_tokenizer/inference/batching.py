@@ -19,7 +19,7 @@ from phaedra_tokenizer.inference.preparation import standardise
 from phaedra_tokenizer.inference.tiling import Tile, tiles
 
 # A group's activations fit a core's cache. A GPU needs far more to stay busy.
-CPU_SITES, GPU_SITES = 2048, 2**16
+CPU_SITES, GPU_SITES = 4096, 2**16
 GPU_TILE_FACTOR = 3
 # Matrix products of fewer rows round differently, so such fields would depend on their group.
 FEWEST_SITES = 4
@@ -161,28 +161,19 @@ class Batcher:
         return Encoded({n: x[:count] for n, x in ids.items()}, self._clipped(window, tile)[:count])
 
     def _encode_tiled(self, plane: Planes, effort: int) -> Encoded:
-        def reconcile(window: Tensor, valid: Tensor, tile: Tile) -> Named:
-            around = {name: tile.window(ids) for name, ids in searched.ids.items()}
-            return self.codec.reconcile(window, valid, tile.periodic, around)
-
-        plain = self._tile_by_tile(plane, lambda x, ok, t: self.codec.encode(x, ok, t.periodic))
+        plain = self._tile_by_tile(plane, 1)
         if effort == 1:
             return plain
         # Neighbouring tiles search their overlap apart, so only the whole plane shows the gain.
-        searched = self._tile_by_tile(
-            plane, lambda x, ok, t: self.codec.encode(x, ok, t.periodic, effort)
-        )
-        joined = self._tile_by_tile(plane, reconcile)
-        return joined if no_worse(*(self._errors(plane, e.ids) for e in (joined, plain))) else plain
+        found = self._tile_by_tile(plane, effort)
+        return found if no_worse(*(self._errors(plane, e.ids) for e in (found, plain))) else plain
 
-    def _tile_by_tile(
-        self, plane: Planes, encode: Callable[[Tensor, Tensor, Tile], Named]
-    ) -> Encoded:
+    def _tile_by_tile(self, plane: Planes, effort: int) -> Encoded:
         sites: Named = {}
 
         def encode_tile(tile: Tile) -> Tensor:
             window, valid = self._window(plane, tile)
-            for name, values in encode(window, valid, tile).items():
+            for name, values in self.codec.encode(window, valid, tile.periodic, effort).items():
                 # Tiles run in threads, and setdefault keeps the first one's tensor.
                 if name not in sites:
                     sites.setdefault(name, values.new_empty(1, *self.grid, *values.shape[3:]))

@@ -4,9 +4,13 @@ It has no normalisation and no attention: they discard the mean and scale of a f
 tokens depend on distant points.
 """
 
+from typing import cast
+
+import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic, Shape, plane_shape
@@ -27,8 +31,8 @@ class ZeroLinear(nn.Linear):
     """Starts at zero, so that the branch that it ends starts as the identity."""
 
     def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
-        nn.init.zeros_(self.bias)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
 
 
 class Block(nn.Module):
@@ -45,17 +49,33 @@ class Block(nn.Module):
         return self.down(F.gelu(self.up(mixed))).add_(x)
 
 
-class ReluBlock(Block):
-    """On a CPU, GELU takes a sixth of a block's time, and ReLU next to none."""
+class _NearIdentity(GridConv):
+    def reset_parameters(self) -> None:
+        weight = torch.empty_like(self.weight).uniform_(-0.25, 0.25)
+        weight[..., self.kernel_size[0] // 2, self.kernel_size[1] // 2] += 1
+        initialization.copy_(self.weight, weight)
+        nn.init.uniform_(cast(Tensor, self.bias), -0.25, 0.25)
+
+
+class ReluBlock(nn.Module):
+    """`Block` in four passes over memory. On a CPU its others cost as much as the products do."""
+
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__()
+        self.mix = _NearIdentity(width, width, plane_shape(3, rank), groups=width)
+        self.up = nn.Linear(width, 2 * width, bias=False)
+        self.down = ZeroLinear(2 * width, width, bias=False)
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
-        mixed = self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1) + x
-        # On a matrix, since changing a view in place costs the backward pass a copy.
-        return self.down(self.up(mixed.flatten(0, 2)).relu_()).view_as(x) + x
+        mixed = self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1)
+        hidden = self.up(mixed.flatten(0, 2)).relu_()
+        return torch.addmm(x.flatten(0, 2), hidden, self.down.weight.T).view(x.shape)
 
 
 class Blocks(nn.ModuleList):
-    def __init__(self, width: int, depth: int, rank: int = 2, block: type[Block] = Block) -> None:
+    def __init__(
+        self, width: int, depth: int, rank: int = 2, block: type[Block | ReluBlock] = Block
+    ) -> None:
         super().__init__(block(width, rank) for _ in range(depth))
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:

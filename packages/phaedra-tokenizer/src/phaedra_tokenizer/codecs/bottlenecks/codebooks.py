@@ -6,6 +6,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import initialization
 
 from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
 from phaedra_tokenizer.codecs.stream import Stream
@@ -13,7 +14,7 @@ from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic
 
 # Scores of sites against codes at once. More fall out of the cache.
-_SCORES_AT_ONCE = 2**19
+_SCORES_AT_ONCE, _GPU_SCORES_AT_ONCE = 2**19, 2**27
 ENTROPY_WEIGHT, ENTROPY_TEMPERATURE = 0.05, 0.01
 # Of each sample. The entropy of all would cost more than the compact backbone does.
 _ENTROPY_SITES = 16
@@ -42,7 +43,8 @@ class Codebook(nn.Module):
     def best(self, latents: Tensor, nearest: bool = True) -> Tensor:
         codes, sites = self.codes.float(), channels_last(latents).float()
         bias = -codes.square().sum(1) / 2 * nearest
-        chunks = sites.flatten(0, 2).split(max(1, _SCORES_AT_ONCE // len(codes)))
+        at_once = _SCORES_AT_ONCE if sites.is_cpu else _GPU_SCORES_AT_ONCE
+        chunks = sites.flatten(0, 2).split(max(1, at_once // len(codes)))
         with torch.autocast(sites.device.type, enabled=False):
             ids = [F.linear(chunk, codes, bias).max(1).indices for chunk in chunks]
         return torch.cat(ids).view(sites.shape[:3])
@@ -63,7 +65,9 @@ class BackpropagatedCodebook(Codebook):
 
     def reset_parameters(self) -> None:
         # The softmax passes on the gradient times the codes' covariance, so that starts at one.
-        nn.init.normal_(self.codes)
+        # A code inside the others' hull never has the largest dot product, and on a sphere none is.
+        directions = F.normalize(torch.randn_like(self.codes), dim=1)
+        initialization.copy_(self.codes, directions * self.codes.shape[1] ** 0.5)
 
     def forward(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ids = self.best(latents, nearest=False)

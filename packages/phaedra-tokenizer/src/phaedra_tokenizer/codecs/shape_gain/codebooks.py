@@ -25,18 +25,23 @@ _POINTS_AT_ONCE = 2048
 _FIRST_COSINES = [(2, 2), (2, 1), (1, 2), (2, 0), (0, 2), (1, 1), (1, 0), (0, 1)]
 
 
-class AdaptiveCodebook(nn.Module, ABC):
-    """The patch of a code is `shapes @ terms[code]`."""
+class Shapes(nn.Module, ABC):
+    """The patch of a code is `shapes @ terms`, of `count` terms."""
 
-    levels: tuple[int, ...]
-    terms: Tensor
-    typical: Tensor
-    adapt: nn.Linear
+    count: int
 
+    @abstractmethod
     def shapes(self, state: Tensor) -> Tensor:
         """Each term's patch, [..., points, terms]."""
-        bias = self.adapt.bias + self.typical.flatten()
-        return F.linear(state, self.adapt.weight, bias).unflatten(-1, self.typical.shape)
+
+    def patch_of(self, terms: Tensor, state: Tensor) -> Tensor:
+        return (self.shapes(state) * terms[..., None, :]).sum(-1)
+
+
+class AdaptiveCodebook(Shapes):
+    """`terms` is [codes, terms]."""
+
+    terms: Tensor
 
     @abstractmethod
     def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
@@ -67,7 +72,8 @@ class PolynomialCodebook(AdaptiveCodebook):
         super().__init__()
         width, patch = config.width, config.patch_size
         self.patch, self.levels = patch, tuple(levels)
-        count = sum(0 < sum(p) <= MAX_DEGREE for p in itertools.product(*map(range, levels)))
+        powers = itertools.product(*map(range, levels))
+        self.count = count = sum(0 < sum(p) <= MAX_DEGREE for p in powers)
         self.register_buffer("terms", torch.empty(math.prod(levels), count))
         self.typical = nn.Parameter(torch.empty(patch**2, count))
         self.adapt, self.log_size = ZeroLinear(width, count * patch**2), ZeroLinear(width, 1)
@@ -81,6 +87,10 @@ class PolynomialCodebook(AdaptiveCodebook):
             typical[:, term] = 0.08 * np.outer(waves[i], waves[j]).ravel()
         initialization.copy_(self.typical, torch.tensor(typical))
 
+    def shapes(self, state: Tensor) -> Tensor:
+        bias = self.adapt.bias + self.typical.flatten()
+        return F.linear(state, self.adapt.weight, bias).unflatten(-1, self.typical.shape)
+
     def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
         # With the wanted patch as one more term, a single matrix product gives every code's miss.
         sites = torch.cat([shapes, wanted[..., None]], -1).flatten(0, -3)
@@ -90,36 +100,50 @@ class PolynomialCodebook(AdaptiveCodebook):
         return squares.view(*wanted.shape[:-1], -1)
 
 
-class LearnedCodebook(AdaptiveCodebook):
+class CosineShapes(Shapes):
+    """They start as the smoothest cosines."""
+
+    def __init__(self, config: PhaedraConfig, count: int) -> None:
+        super().__init__()
+        self.patch, self.count, points = config.patch, count, math.prod(config.patch)
+        self.typical = nn.Parameter(torch.empty(count, points))
+        self.adapt = ZeroLinear(config.width, count * points, bias=False)
+
+    def reset_parameters(self) -> None:
+        rows, columns = self.patch
+        orders = itertools.cycle(sorted(np.ndindex(rows, columns), key=sum))
+        waves = (np.outer(_cosines(rows)[i], _cosines(columns)[j]).ravel() for i, j in orders)
+        typical = np.stack(list(itertools.islice(waves, self.count))) * 1.5 / self.count**0.5
+        initialization.copy_(self.typical, torch.tensor(typical, dtype=torch.float32))
+
+    def shapes(self, state: Tensor) -> Tensor:
+        # With the points last in memory, sums over the terms vectorise.
+        shapes = F.linear(state, self.adapt.weight, self.typical.flatten())
+        return shapes.unflatten(-1, self.typical.shape).mT
+
+
+class LearnedCodebook(CosineShapes, AdaptiveCodebook):
     """The terms are learned, and start as a lattice of the digits."""
 
     def __init__(self, config: PhaedraConfig, levels: Sequence[int]) -> None:
-        super().__init__()
-        self.patch, self.levels = config.patch, tuple(levels)
-        points = math.prod(config.patch)
-        count = min(config.code_size, points)
-        self.terms = nn.Parameter(torch.empty(math.prod(levels), count))
-        self.typical = nn.Parameter(torch.empty(points, count))
-        self.adapt = ZeroLinear(config.width, count * points)
+        super().__init__(config, min(config.code_size, math.prod(config.patch)))
+        self.levels = tuple(levels)
+        self.terms = nn.Parameter(torch.empty(math.prod(levels), self.count))
 
     def reset_parameters(self) -> None:
-        (codes, count), (rows, columns) = self.terms.shape, self.patch
+        super().reset_parameters()
+        codes, count = self.terms.shape
         digits = to_digits(torch.arange(codes, device="cpu"), self.levels).numpy()
         terms = np.random.default_rng(0).normal(0, 0.5, (codes, count))
         for term in range(min(count, len(self.levels))):
             line = np.ravel_multi_index(digits.T[term::count], self.levels[term::count])
             terms[:, term] = (line - line.mean()) / line.std()
         initialization.copy_(self.terms, torch.tensor(terms, dtype=torch.float32))
-        # The mean comes last, since the amplitude has said most of it.
-        orders = sorted(np.ndindex(rows, columns), key=lambda order: sum(order) or rows + columns)
-        waves = [np.outer(_cosines(rows)[i], _cosines(columns)[j]).ravel() for i, j in orders]
-        typical = np.stack(waves[:count], 1) * 1.5 / count**0.5
-        initialization.copy_(self.typical, torch.tensor(typical, dtype=torch.float32))
 
     def distances(self, shapes: Tensor, wanted: Tensor) -> Tensor:
         # A quadratic form in the terms, so its cost does not grow with the patch.
-        sites = torch.cat([shapes, wanted[..., None]], -1).flatten(0, -3)
+        sites = torch.cat([shapes.mT, wanted[..., None, :]], -2).flatten(0, -3)
         terms = F.pad(self.terms, (0, 1), value=-1)
         products = (terms[:, :, None] * terms[:, None]).flatten(1)
-        squares = F.linear((sites.mT @ sites).flatten(1), products)
+        squares = F.linear((sites @ sites.mT).flatten(1), products)
         return squares.view(*wanted.shape[:-1], -1)

@@ -1,85 +1,114 @@
-"""The longer search of efforts 2 and 3.
+"""The choice of a field's digits: stage by stage at effort 1, and by trials at efforts 2 and 3.
 
-The encoder picks the last stage's digits for those before them, so these are often not the best
-pair. Each trial gives scattered sites another code of the stage before the last, and keeps it
-where the last stage then gets closer, at the site and around it.
+Each stage's first choice ignores what the later stages and the neighbours will make of it. A trial
+gives scattered sites their next most promising code, finishes the encoding, and keeps the code
+where the decoded error fell, at the site and around it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from phaedra_tokenizer.codecs.fsq import to_digits
-from phaedra_tokenizer.codecs.shape_gain.stages import Progress, SearchedStage, Stage
+from phaedra_tokenizer.codecs.fsq import to_digits, to_ids
+from phaedra_tokenizer.codecs.shape_gain.choosing import Progress
 from phaedra_tokenizer.grid import Periodic, extend, local_mean
 
-TRIALS = {2: 6, 3: 24}
-# How much a code's cost counts against the error around its site, in choosing what to try.
-COST_WEIGHT = 8.0
+# For each effort, the trials of the stage before the last, and of the last.
+TRIALS = {2: (2, 2), 3: (8, 5)}
 _PACKING_ROUNDS = 3
 
 
 @dataclass
 class Search:
-    """`target` [B, h, w, points] is in units of `gain`."""
+    """`target` [B, h, w, points] is in units of the gain."""
 
-    last: SearchedStage
+    stages: Sequence[Any]
     target: Tensor
     valid: Tensor
-    gain: Tensor
     periodic: Periodic
     rank: int
 
     def error(self, progress: Progress) -> Tensor:
         return (self.target - progress.detail) * self.valid
 
-    def vary(self, stage: Stage, before: Progress, trials: int) -> Tensor:
-        """The digits of `stage`, which comes before the last."""
-        costs = stage.costs(before.state, self.error(before), self.valid, self.periodic)
-        least, codes = costs.min(-1, keepdim=True)
-        costs = (costs - least).scatter_(-1, codes, torch.inf)
-        errors = self._judge(stage, before, codes)
+    def first_choices(self, start: Progress) -> tuple[list[Tensor], list[Progress]]:
+        """Each stage's digits, and what the decoder has before each."""
+        digits, progress = [self._choice(0, start)], [start]
+        for number, stage in enumerate(self.stages[:-1]):
+            progress.append(stage(progress[-1], digits[-1], self.periodic))
+            digits.append(self._choice(number + 1, progress[-1]))
+        return digits, progress
+
+    def improved(
+        self, digits: list[Tensor], progress: list[Progress], decoded: Progress, effort: int
+    ) -> tuple[list[Tensor], Progress]:
+        """From the first choices and what they decode to, better digits and what those do."""
+        digits, before, last = digits.copy(), progress[-1], self.stages[-1]
+        if len(digits) > 1:
+            error = self.error(progress[-2])
+            digits[-2] = self._vary(-2, progress[-2], error, digits[-2], decoded, TRIALS[effort][0])
+            before = self.stages[-2](progress[-2], digits[-2], self.periodic)
+            decoded = last(before, self._choice(-1, before), self.periodic)
+        # The decoder adds nearly the same to any code's draft, so aim at what it leaves.
+        error = self.error(before) - (decoded.detail - decoded.draft) * self.valid
+        chosen = last.choose_by_absolute_error(before.state, error, self.valid)
+        decoded = last(before, chosen, self.periodic)
+        digits[-1] = self._vary(-1, before, error, chosen, decoded, TRIALS[effort][1])
+        return digits, last(before, digits[-1], self.periodic)
+
+    def _choice(self, number: int, before: Progress) -> Tensor:
+        stage = self.stages[number]
+        return stage.choose(before.state, self.error(before), self.valid, self.periodic)
+
+    def _vary(
+        self,
+        number: int,
+        before: Progress,
+        error: Tensor,
+        digits: Tensor,
+        decoded: Progress,
+        trials: int,
+    ) -> Tensor:
+        """Better `digits` for a stage, whose `number` counts from the end."""
+        stage, misses = self.stages[number], self._misses(decoded)
+        codes = to_ids(digits, stage.levels)[..., None]
+        costs = stage.costs(before.state, error, self.valid, self.periodic)
+        costs = (costs - costs.amin(-1, keepdim=True)).scatter_(-1, codes, torch.inf)
         for _ in range(trials):
             cost, others = costs.min(-1, keepdim=True)
-            promise = self._around(errors).clamp(min=1e-12).log() - COST_WEIGHT * cost[..., 0]
-            tried = self._scattered(promise)
+            tried = self._scattered(-cost[..., 0])
             costs.scatter_(-1, others, cost.masked_fill(tried[..., None], torch.inf))
-            new_errors = self._judge(stage, before, torch.where(tried[..., None], others, codes))
-            kept = tried & (self._around(new_errors - errors) < 0)
+            trial = torch.where(tried[..., None], others, codes)[..., 0]
+            after = stage(before, to_digits(trial, stage.levels), self.periodic)
+            for later in range(number + 1, 0):
+                after = self.stages[later](after, self._choice(later, after), self.periodic)
+            # A site's change is shared out among the trials that it lies next to.
+            shares = (self._misses(after) - misses) / self._around(tried).clamp(min=0.1)
+            kept = tried & (self._around(shares) < 0)
             codes = torch.where(kept[..., None], others, codes)
-            errors = torch.where(self._largest(kept.float(), 1) > 0, new_errors, errors)
+            misses = misses + shares * self._around(kept)
         return to_digits(codes[..., 0], stage.levels)
 
-    def finish(self, before: Progress) -> tuple[Tensor, Progress]:
-        """The last stage's digits, chosen again for what the decoder adds to the first choice."""
-        error = self.error(before)
-        digits = self.last.choose(before.state, error, self.valid, self.periodic)
-        after = self.last(before, digits, self.periodic)
-        error = error - (after.detail - after.draft) * self.valid
-        digits = self.last.choose_by_absolute_error(before.state, error, self.valid)
-        return digits, self.last(before, digits, self.periodic)
-
-    def _judge(self, stage: Stage, before: Progress, codes: Tensor) -> Tensor:
-        after = stage(before, to_digits(codes[..., 0], stage.levels), self.periodic)
-        return (self.last.least_error(after.state, self.error(after), self.valid) * self.gain)[
-            ..., 0
-        ]
+    def _misses(self, decoded: Progress) -> Tensor:
+        return self.error(decoded).abs().sum(-1) * decoded.outline.gain[..., 0]
 
     def _around(self, x: Tensor) -> Tensor:
-        return local_mean(x, self.periodic, self.rank)
+        return local_mean(x.float(), self.periodic, self.rank)
 
-    def _largest(self, x: Tensor, reach: int) -> Tensor:
-        """Of the sites within `reach`."""
-        x = extend(x, reach, self.periodic, rank=self.rank)
+    def _largest_around(self, x: Tensor) -> Tensor:
+        x = extend(x, 1, self.periodic, rank=self.rank)
         for dim in range(-self.rank, 0):
-            x = x.unfold(dim, 2 * reach + 1, 1).amax(-1)
+            before, here, after = x.unfold(dim, 3, 1).unbind(-1)
+            x = before.maximum(here).maximum(after)
         return x
 
     def _scattered(self, promise: Tensor) -> Tensor:
-        """The most promising sites whose nearest neighbours do not overlap."""
+        """The most promising sites that do not touch."""
         chosen = torch.zeros_like(promise, dtype=torch.bool)
         for _ in range(_PACKING_ROUNDS):
-            chosen |= (promise == self._largest(promise, 2)) & (promise > -torch.inf)
-            promise = promise.masked_fill(self._largest(chosen.float(), 2) > 0, -torch.inf)
+            chosen |= (promise == self._largest_around(promise)) & (promise > -torch.inf)
+            promise = promise.masked_fill(self._largest_around(chosen), -torch.inf)
         return chosen
