@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import zipfile
 
 import h5py
 import netCDF4
@@ -18,10 +19,13 @@ def test_every_file_of_a_folder_is_read_or_named(tmp_path, series):
     others = {"notes.md": b"GRIB, CDF", "plot.png": b"\x89PNG", "deep/t.csv": b"1,2", "v.vti": b"<"}
     for name, content in others.items():
         (tmp_path / name).write_bytes(content)
+    (tmp_path / "old.hdf").write_bytes(b"\x0e\x03\x13\x01\0")
+    with zipfile.ZipFile(tmp_path / "download.zip", "w") as archive:
+        archive.write(tmp_path / "a.nc")
     source = open_source(tmp_path)
     assert source.description.lengths == (3,)
     assert {file.name for file in source.files} == {"a.nc", "history.00001", "b.nc.7"}
-    assert set(source.skipped) == {*others, "a.nc.bak", ".c.nc"}
+    assert set(source.left_out) == {*others, "old.hdf", "download.zip", "a.nc.bak", ".c.nc"}
     assert "CSV" in source.skipped["deep/t.csv"]
 
 

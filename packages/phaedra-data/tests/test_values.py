@@ -81,6 +81,13 @@ def test_zarr_zeros_are_values(tmp_path, named, fill, wanted):
     assert source.description.grid.axes[1].values == (0, 1)
 
 
+def test_a_fill_of_zero_that_xarray_was_asked_for_is_a_hole(tmp_path, series):
+    data = series([0])
+    data.u[0, 0, 0], data.u.encoding = NAN, {"_FillValue": 0}
+    data.to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    np.testing.assert_array_equal(open_source(tmp_path / "a.zarr").frame(0, 0), data.u)
+
+
 def test_odim_quantities_inherit_their_packing_and_join_in_time(tmp_path, save_hdf5):
     counts = np.array([[0, 10], [255, 100]], "u1")
     where = {"projdef": "+proj=laea +lat_0=55 +lon_0=10 +ellps=WGS84", "UL_lon": 10, "UL_lat": 55}

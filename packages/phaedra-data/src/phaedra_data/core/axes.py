@@ -36,8 +36,12 @@ _PATTERNS: dict[Role, str] = {
     "cells": r"n?_?(?:cell|node|point|station|element|face|vertice|edge|site|value)s?|ncol|rgrid",
 }
 _BY_ATTRIBUTE: dict[str, Role] = {
-    **dict.fromkeys(("X", "degrees_east", "longitude", "projection_x_coordinate"), "x"),
-    **dict.fromkeys(("Y", "degrees_north", "latitude", "projection_y_coordinate"), "y"),
+    **dict.fromkeys(
+        ("X", "degrees_east", "degrees_E", "longitude", "projection_x_coordinate"), "x"
+    ),
+    **dict.fromkeys(
+        ("Y", "degrees_north", "degrees_N", "latitude", "projection_y_coordinate"), "y"
+    ),
     **dict.fromkeys(("hPa", "Pa", "mb", "millibar", "millibars", "air_pressure"), "level"),
     "T": "time",
     "time": "time",
@@ -55,7 +59,7 @@ def role_of_name(name: Hashable) -> Role | None:
 def role_of(dataset: xr.Dataset, dim: Hashable) -> Role | None:
     """From the CF attributes or type of the axis's coordinate, and else from its name."""
     if (coordinate := dataset.variables.get(dim)) is not None:
-        for key in ("standard_name", "axis", "units"):
+        for key in ("standard_name", "axis", "cartesian_axis", "units"):
             if role := _BY_ATTRIBUTE.get(str(coordinate.attrs.get(key))):
                 return role
         if coordinate.dtype.kind == "m":

@@ -33,9 +33,9 @@ class Advice:
 
     def followed_by(self, *others: str) -> Self:
         """The messages in a row. Where several suggest a value for one option, the first stays."""
-        advised = [other if isinstance(other, Advice) else Advice(other) for other in others]
-        options = {k: v for one in reversed([self, *advised]) for k, v in one.options.items()}
-        return type(self)("".join(one.message for one in (self, *advised)), **options)
+        advised: list[Advice] = [self, *(o if isinstance(o, Advice) else Advice(o) for o in others)]
+        options = {name: value for one in reversed(advised) for name, value in one.options.items()}
+        return type(self)("".join(one.message for one in advised), **options)
 
     def __str__(self) -> str:
         return self.spelled(as_keyword)

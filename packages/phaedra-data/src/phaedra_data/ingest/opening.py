@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,7 +67,7 @@ def open_sources(data: SourceLike, **options: Any) -> list[Source]:
     return [_assemble(described._replace(parts=group), chosen) for group in groups.values()]
 
 
-def _load(data: SourceLike, options: ReadOptions) -> tuple[Listing, list[Contents]]:
+def _load(data: SourceLike, options: ReadOptions) -> tuple[Listing, Iterable[Contents]]:
     if isinstance(data, xr.DataArray):
         data = data.to_dataset(name=data.name or "data")
     if isinstance(data, xr.Dataset):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from phaedra_data.core.errors import DataError, Remark, RoutineRemark
 from phaedra_data.core.names import listing, natural_order
-from phaedra_data.ingest.formats import FORMATS, reading, vtk, why_unread
+from phaedra_data.ingest.formats import FORMATS, is_other_format, reading, vtk, why_unread
 from phaedra_data.ingest.formats.zarr_stores import is_zarr, unpack_tar
 
 SUFFIXES = {
@@ -18,6 +18,7 @@ SUFFIXES = {
     *(".grib", ".grib1", ".grib2", ".grb", ".grb2", ".tif", ".tiff", ".png", ".jpg", ".jpeg"),
     *(".mat", ".npy", ".npz", ".pt", ".pth", *vtk.SUFFIXES),
 }
+_AMBIGUOUS = {".hdf", ".cdf", ".zip"}
 _PICTURES = {".png", ".jpg", ".jpeg"}
 _LEFTOVER = re.compile(r".*(?:~|\.(?:bak|old|orig|tmp|part|partial|crdownload|incomplete))")
 
@@ -111,10 +112,16 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _why_left_out(file: Path) -> str:
     if file.name.startswith("."):
-        return RoutineRemark("it is hidden; name it to read it")
+        is_data = is_zarr(file) if file.is_dir() else not why_unread(file)
+        return (Remark if is_data else RoutineRemark)("it is hidden; name it to read it")
     if _LEFTOVER.fullmatch(file.name):
         return Remark("its name marks it as a backup or as unfinished; name it to read it")
-    return "" if file.is_dir() or file.suffix.lower() in SUFFIXES else why_unread(file)
+    suffix = file.suffix.lower()
+    if file.is_dir() or (
+        suffix in SUFFIXES and not (suffix in _AMBIGUOUS and is_other_format(file))
+    ):
+        return ""
+    return why_unread(file)
 
 
 def stamp_of(files: Sequence[Path]) -> str:

@@ -61,7 +61,7 @@ class Symmetry:
         """Moves the points of [..., *grid]."""
         if not self.number:
             return field
-        flipped = np.flip(field, [axis - self.rank for axis in self.flips])
+        flipped = np.flip(field, tuple(axis - self.rank for axis in self.flips))
         return np.moveaxis(flipped, [a - self.rank for a in self.order], range(-self.rank, 0))
 
 
@@ -125,7 +125,7 @@ def _directions(axes: tuple[Axis, ...]) -> list[str]:
 
 def _alike(a: Axis, b: Axis) -> bool:
     widths = [abs(axis.values[-1] - axis.values[0]) if axis.values else 1 for axis in (a, b)]
-    return (a.size, a.periodic) == (b.size, b.periodic) and bool(np.isclose(*widths, rtol=0.01))
+    return (a.size, a.periodic) == (b.size, b.periodic) and math.isclose(*widths, rel_tol=0.01)
 
 
 @dataclass(frozen=True)

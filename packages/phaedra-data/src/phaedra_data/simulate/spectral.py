@@ -61,7 +61,7 @@ class Torus:
         return spectrum - self.k * ((self.k * spectrum).sum(0) / np.maximum(self.k2, 1e-12))
 
     def inside(self, fields: np.ndarray) -> np.ndarray:
-        return fields[(..., *[slice(self.size)] * self.rank)]
+        return fields[(slice(None),) * (fields.ndim - self.rank) + (slice(self.size),) * self.rank]
 
     def mirrored(self, field: np.ndarray, sign: int = 1) -> np.ndarray:
         """Its slope vanishes on the walls or, with `sign` -1, its value."""

@@ -33,7 +33,7 @@ def on_cell_centres(contents: Contents, options: ReadOptions) -> Contents:
         if (name in asked if asked else not COORDINATE_LIKE.fullmatch(str(name).lower()))
     }
     uses = Counter(str(dim) for array in fields.values() for dim in array.dims)
-    changed, moved = {}, {}
+    changed, moved = {}, dict[str, None]()
     for direction, dims in _parallel_axes(list(uses), roles, options.rank).items():
         faces = [dim for dim in dims if _is_face(dataset, dim, direction)]
         centre = max(dims, key=lambda d: (d not in faces, "rho" in d, uses[d], -dataset.sizes[d]))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,23 +20,27 @@ from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.paths import Listing
 
 
-def load_contents(listing: Listing, options: ReadOptions) -> list[Contents]:
-    stems, found = Counter(_stem(file) for file in listing.files), []
+def load_contents(listing: Listing, options: ReadOptions) -> Iterator[Contents]:
+    """One file after another, so that each is described while it is still open."""
+    stems = Counter(_stem(file) for file in listing.files)
     for file in listing.files:
         with reading(file):
-            tree = {path: within_limits(group) for path, group in read_tree(file).items()}
-            if known := recognise_groups(tree, options):
-                found.append(replace(known, origin=str(file), folder=str(file.parent)))
-                continue
-            members = split_numbered(tree)
-            for key in sorted(members, key=natural_order):
-                dataset = flatten(members[key])
-                if NAMELESS in dataset:
-                    dataset = dataset.rename_vars({NAMELESS: _array_name(file, stems, options)})
-                if file in listing.times:
-                    dataset = dataset.assign(time=listing.times[file])
-                origin, folder = (f"{file}/{key}", file) if key else (file, file.parent)
-                found.append(Contents(str(origin), dataset, str(folder)))
+            found = _contents_of(file, _array_name(file, stems, options), options)
+        if file in listing.times:
+            found = [replace(c, dataset=c.dataset.assign(time=listing.times[file])) for c in found]
+        yield from found
+
+
+def _contents_of(file: Path, array_name: str, options: ReadOptions) -> list[Contents]:
+    tree = {path: within_limits(group) for path, group in read_tree(file).items()}
+    if known := recognise_groups(tree, options):
+        return [replace(known, origin=str(file), folder=str(file.parent))]
+    members, found = split_numbered(tree), []
+    for key in sorted(members, key=natural_order):
+        dataset = flatten(members[key])
+        dataset = dataset.rename_vars({NAMELESS: array_name}) if NAMELESS in dataset else dataset
+        origin, folder = (f"{file}/{key}", file) if key else (file, file.parent)
+        found.append(Contents(str(origin), dataset, str(folder)))
     return found
 
 

@@ -17,16 +17,9 @@ from phaedra_data.ingest.contents import scalar
 
 # In the order of preference. WRF writes Times and XTIME, and NEMO time_centered.
 _NAMES = (
-    "time_centered",
-    "time_instant",
-    "valid_time",
-    "time",
-    "times",
-    "t",
-    "sim_time",
-    "simtime",
+    *("time_centered", "time_instant", "valid_time", "time", "times", "t", "sim_time", "simtime"),
+    *("simulation_time", "current_time", "physical_time", "xtime"),
 )
-_NAMES += ("simulation_time", "current_time", "physical_time", "xtime")
 # Other attributes that hold a date may say when the file was made.
 _DATE_ATTRIBUTES = ("valid_time", "time_coverage_start")
 _YEAR = r"(?<!\d)(1[89]\d\d|2[01]\d\d)"
@@ -122,7 +115,10 @@ def _written_date(text: str) -> np.datetime64 | None:
 def date_in(text: str, at_the_end: bool = False) -> np.datetime64 | None:
     """The first date in a name: 20240601T1250, 2024-06-01_12:50:00, A2024153 or 2024-06."""
     for pattern, parse in _DATES:
-        for match in pattern.finditer(text):
+        # From every year, since a false start may run into the true date.
+        for match in filter(
+            None, (pattern.match(text, y.start()) for y in re.finditer(_YEAR, text))
+        ):
             if not at_the_end or match.end() == len(text):
                 with suppress(ValueError):
                     return np.datetime64(parse(*(int(n) for n in match.groups() if n)), "s")

@@ -28,6 +28,8 @@ def decoded(dataset: xr.Dataset) -> xr.Dataset:
         array.attrs = _in_cf_spelling(array)
     with warnings.catch_warnings(action="ignore"):
         dataset = xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    for scalar in (array for array in dataset.variables.values() if array.size == 1):
+        scalar.load()  # Later it would mean opening the file again.
     arrays = dataset.data_vars.variables.items()
     limited = {n: _limited(str(n), array) for n, array in arrays if _has_limits(array)}
     # Not decode_coords="all": it would take a surface pressure named in formula_terms as well.

@@ -59,23 +59,26 @@ def _reader_for(path: Path) -> Reader:
     if path.is_dir():
         return zarr_stores.read_zarr
     head = _head(path)
-    if reader := _signed_reader(head):
+    reader = _signed_reader(head)
+    if head.startswith(b"PK") and path.suffix.lower() != ".xlsx":
+        reader = _zip_reader(path)
+    if reader:
         return reader
-    if head.startswith(b"PK"):
-        with zipfile.ZipFile(path) as archive:
-            members = [Path(member).name for member in archive.namelist()]
-        if "data.pkl" in members:
-            return arrays.read_torch
-        if set(members) & set(zarr_stores.MARKERS):
-            return zarr_stores.read_zipped_zarr
-        if all(member.endswith(".npy") for member in members):
-            return arrays.read_npz
     if not head:
         raise DataError("It is empty. Download or write it again.")
     if known := unread_format(path, head):
         name, remedy = known
         raise DataError(f"It is {name}, and is not read. {remedy[0].upper()}{remedy[1:]}.")
     raise DataError(f"It is corrupt, or in no known format. Save it as {FORMATS}.")
+
+
+def is_other_format(path: Path) -> bool:
+    """For suffixes with two meanings: .hdf may be HDF4, .cdf NASA's, and .zip any archive."""
+    with reading(path):
+        head = _head(path)
+        if head.startswith(b"PK"):
+            return _zip_reader(path) is None
+    return not _signed_reader(head) and unread_format(path, head) is not None and b"\0" in head
 
 
 def why_unread(path: Path) -> str:
@@ -88,6 +91,16 @@ def why_unread(path: Path) -> str:
         return ""
     name, remedy = unread_format(path, head) or ("in no format that is read", "")
     return Remark(f"it is {name}; {remedy}" if remedy and name != "text" else f"it is {name}")
+
+
+def _zip_reader(path: Path) -> Reader | None:
+    with zipfile.ZipFile(path) as archive:
+        members = [Path(member).name for member in archive.namelist()]
+    if "data.pkl" in members:
+        return arrays.read_torch
+    if set(members) & set(zarr_stores.MARKERS):
+        return zarr_stores.read_zipped_zarr
+    return arrays.read_npz if all(member.endswith(".npy") for member in members) else None
 
 
 def _head(path: Path) -> bytes:

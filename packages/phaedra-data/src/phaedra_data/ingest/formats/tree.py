@@ -119,7 +119,7 @@ def within_limits(dataset: xr.Dataset) -> xr.Dataset:
                 f"{MAX_FRAMES:,}; save it in parts"
             )
             names = [name for name, array in dataset.data_vars.items() if dim in array.dims]
-            dataset = dataset.drop_dims(dim).assign(dict.fromkeys(names, left_out(reason)))
+            dataset = dataset.drop_dims([dim]).assign(dict.fromkeys(names, left_out(reason)))
     return dataset
 
 

@@ -15,7 +15,11 @@ _BY_CONTENT = [
     (rb"\xcd\xf3\0\x01|\xcd\xf2\x60\x02", "NASA's CDF", f"open it with cdflib, {_AS_NETCDF}"),
     (rb".{0,64}BUFR...[\x02-\x04]", "BUFR", f"decode it with ecCodes, {_AS_NETCDF}"),
     (rb"AR2V|ARCHIVE2", "a NEXRAD archive", "convert it to CfRadial with xradar or Py-ART"),
-    (rb"#!TDV", "Tecplot data", "convert it to .vtr or .vti with ParaView"),
+    (
+        rb'#!TDV|(?i:\s*(?:title\s*=[^\n]*\s*)?variables\s*=\s*")',
+        "Tecplot data",
+        "convert it to .vtr or .vti with ParaView",
+    ),
     (rb"PAR1|ARROW1", "a Parquet or Arrow table", f"load it with pandas, {_AS_NETCDF}"),
     (rb"SQLite format", "an SQLite database or GeoPackage", "convert it with gdal_translate"),
     (rb".{128}DICM", "DICOM", f"open it with pydicom, {_AS_NETCDF}"),

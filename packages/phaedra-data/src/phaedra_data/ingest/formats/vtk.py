@@ -24,9 +24,9 @@ SIGNATURE = (
     rb"<VTKFile[^>]*type=.P?(?:ImageData|RectilinearGrid|StructuredGrid)"
 )
 _LEGACY_MESH = re.compile(rb"DATASET\s+(?:UNSTRUCTURED_GRID|POLYDATA)", re.IGNORECASE)
-_SYMMETRIC_TENSOR = [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)]
-_COMPONENTS = {1: [()], 2: [(0,), (1,)], 3: [(0,), (1,), (2,)], 6: _SYMMETRIC_TENSOR}
-_COMPONENTS |= {9: list(np.ndindex(3, 3))}
+_SYMMETRIC_TENSOR: list[tuple[int, ...]] = [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)]
+_COMPONENTS: dict[int, list[tuple[int, ...]]] = {1: [()], 2: [(0,), (1,)], 3: [(0,), (1,), (2,)]}
+_COMPONENTS |= {6: _SYMMETRIC_TENSOR, 9: list(np.ndindex(3, 3))}
 
 
 def series_of(index: Path) -> dict[Path, float]:

@@ -39,9 +39,16 @@ def read_zarr(path: Path) -> Tree:
     if all(map(_has_axis_names, arrays.values())):
         groups = xr.open_groups(path, engine="zarr", consolidated=False, **UNDECODED)
         tree = {name.strip("/"): indexed(dataset) for name, dataset in groups.items()}
+        # xarray gives coordinates another fill, so in its stores a fill of 0 was asked for.
+        labels = [
+            a.fill_value
+            for n, a in arrays.items()
+            if any(Path(n).name in g.sizes for g in tree.values())
+        ]
+        chosen = bool(labels) and all(fill != 0 for fill in labels)
         for name, array in arrays.items():
             group, _, leaf = name.rpartition("/")
-            if leaf in tree[group].variables:
+            if not (chosen and array.fill_value == 0) and leaf in tree[group].variables:
                 _settle_fill(tree[group].variables[leaf], array)
         return tree
     tree = {"": xr.Dataset(attrs=dict(root.attrs))}

@@ -51,7 +51,7 @@ _BY_SIZE = Remark(
 
 
 def pdegym(contents: Contents) -> Contents | None:
-    dataset, path = contents.dataset, Path(contents.origin)
+    dataset = contents.dataset
     fields = {str(n): array for n, array in dataset.data_vars.variables.items() if array.ndim > 2}
     stated = {str(key).lower(): str(value) for key, value in dataset.attrs.items()}
     licence = stated.get("license", stated.get("licence", "nc"))
@@ -63,11 +63,12 @@ def pdegym(contents: Contents) -> Contents | None:
     count = fields[lead].shape[dims.index("channel")] if "channel" in dims else 0
     labels = ["mask", "rho"] if dims == _AIRFOIL else _LABELS.get((lead, count))
     usual_axes = fields[lead].dims == dims
-    chunk = usual_axes and lead in ("data", "velocity") and _CHUNK.fullmatch(path.stem)
-    named = bool(chunk or _SET.search(path.as_posix()))
-    sized = fields[lead].shape[-2:] == (_SIDE, _SIDE) and "title" not in stated
-    sized &= "time" not in dims or fields[lead].shape[1] in _FRAMES
-    if (count and not labels) or not (named or (sized and usual_axes)):
+    shape = fields[lead].shape
+    plausible = usual_axes and shape[-2] == shape[-1] and "title" not in stated
+    chunk = plausible and lead in ("data", "velocity") and _is_chunk(contents)
+    named = chunk or _SET.search(Path(contents.origin).as_posix())
+    sized = plausible and shape[-1] == _SIDE and ("time" not in dims or shape[1] in _FRAMES)
+    if (count and not labels) or not (named or sized):
         return None
     if not usual_axes:
         dataset = renamed_axes(
@@ -124,7 +125,7 @@ def _stacked(arrays: list[xr.Variable], key: dict[str, slice]) -> np.ndarray:
 
 def repeated_files(found: Sequence[Contents]) -> dict[str, str]:
     """The makers' script leaves the chunks beside what it assembled. The fuller form is read."""
-    repeated = {}
+    repeated: dict[str, str] = {}
     for whole in (c for c in found if c.layout == NAME and not _is_chunk(c)):
         chunks = [c for c in found if c.folder == whole.folder and _is_chunk(c)]
         chunks = [c for c in chunks if set(c.dataset.data_vars) <= set(whole.dataset.data_vars)]
