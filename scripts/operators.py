@@ -1,6 +1,7 @@
 """The surrogate's peers, which work on raw fields: neuraloperator's FNO and a patch network."""
 
 import time
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -9,39 +10,40 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from phaedra_ar import PhaedraARConfig
-from phaedra_ar.frame import FrameTransformer
-from phaedra_ar.layers import ZeroLinear
+from phaedra_ar.networks.frame import FrameTransformer
+from phaedra_ar.networks.layers import ZeroLinear
 from phaedra_data.sampling.mixture import Mixture
+from phaedra_data.sampling.symmetries import Symmetry
+from phaedra_stack.training.batches import ROLLOUT_STEPS, ROLLOUTS_FROM, batch_size_for
 from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
 from phaedra_stack.training.muon import MuonAdam
-from phaedra_stack.training.sequences import CONTEXT_NOISE
 
-PATCH, BATCH = 4, 2
-# Near the mean, an amplitude level is 20 / 1023 standard deviations.
-NOISE = CONTEXT_NOISE * 20 / 1023
+PATCH = 4
 
 
 class Operator(nn.Module):
-    """Predicts the change of standardised, periodic fields [B, C, H, W] over one step."""
+    """Of standardised fields [B, C, H, W]: their change over one step, or a steady solution."""
 
-    def __init__(self, variables: int) -> None:
+    def __init__(self, variables: int, steady: bool = False) -> None:
         from neuralop.models import FNO
 
         super().__init__()
-        # Of the sizes that ten minutes can train. Rolled fields have no use for positions.
-        self.fno = FNO((32, 32), variables, variables, 24, positional_embedding=None)
+        # Of the sizes that minutes can train. Rolled fields have no use for positions.
+        walls = {"domain_padding": 0.125} if steady else {"positional_embedding": None}
+        modes = (16, 16) if steady else (32, 32)
+        self.steady, self.fno = steady, FNO(modes, variables, variables, 24, **walls)
 
     def forward(self, fields: Tensor) -> Tensor:
-        return fields + 0.3 * self.fno(fields)
+        return self.fno(fields) if self.steady else fields + 0.3 * self.fno(fields)
 
     def optimizer(self, rate: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), rate, (0.9, 0.99), weight_decay=1e-4)
 
 
 class PatchNetwork(nn.Module):
-    """The GPT's own frame level on 4x4 patches: it shows what tokens cost or gain."""
+    """The surrogate's frame level alone, on raw 4x4 patches."""
 
-    def __init__(self, variables: int) -> None:
+    def __init__(self, variables: int, steady: bool = False) -> None:
         super().__init__()
         config, points = PhaedraARConfig(), variables * PATCH**2
         self.stem, self.frame = nn.Linear(points, config.hidden_size), FrameTransformer(config)
@@ -61,9 +63,10 @@ class PatchNetwork(nn.Module):
 
 
 class Peer:
-    """A network trained on runs [N, T, C, H, W], with the GPT's schedule, batch and rolls.
+    """A network trained on runs [N, T, C, H, W], as the surrogate is.
 
-    If `noisy`, its inputs' patch means get the noise that the GPT's amplitudes do.
+    It gets the same schedule, batch, symmetries and training on its own rollouts, and periodic
+    fields are rolled. Neither gets noise. A `steady` run is an input and then its solution.
     """
 
     def __init__(
@@ -72,39 +75,57 @@ class Peer:
         runs: np.ndarray,
         rate: float,
         minutes: float,
-        noisy: bool,
+        symmetries: Sequence[Symmetry],
+        steady: bool = False,
     ) -> None:
         torch.manual_seed(0)
-        self.network, data = kind(runs.shape[2]), torch.from_numpy(runs)
-        self.std, self.mean = (x[:, None, None] for x in torch.std_mean(data, (0, 1, 3, 4)))
-        optimizer, pairs = self.network.optimizer(rate), runs.shape[1] - 1
-        peaks = [group["lr"] for group in optimizer.param_groups]
-        order, started = Mixture([len(runs) * pairs], None, 0), time.perf_counter()
+        self.network, self.runs, self.steady = kind(runs.shape[2], steady), runs, steady
+        self.symmetries, self.rng = symmetries, np.random.default_rng(0)
+        axes = (0, 3, 4) if steady else (0, 1, 3, 4)
+        self.std, self.mean = (
+            x[0] for x in torch.std_mean(torch.from_numpy(runs), axes, keepdim=True)
+        )
+        optimizer, batch = self.network.optimizer(rate), batch_size_for([runs.shape[3:]])
+        peaks, started = [group["lr"] for group in optimizer.param_groups], time.perf_counter()
         for self.steps in count():
-            if (left := 1 - (time.perf_counter() - started) / (60 * minutes)) <= 0:
+            if (done := (time.perf_counter() - started) / (60 * minutes)) >= 1:
                 break
+            factor = min((self.steps + 1) / WARMUP_STEPS, 1, (1 - done) / DECAYING_SHARE)
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                group["lr"] = peak * min((self.steps + 1) / WARMUP_STEPS, 1, left / DECAYING_SHARE)
-            places = (divmod(order[self.steps * BATCH + i][1], pairs) for i in range(BATCH))
-            batch = torch.stack([_rolled(data[run, t : t + 2]) for run, t in places])
-            before, after = ((batch - self.mean) / self.std).unbind(1)
-            if noisy:
-                noise = NOISE * torch.randn_like(before[..., ::PATCH, ::PATCH])
-                before = before + noise.repeat_interleave(PATCH, 2).repeat_interleave(PATCH, 3)
-            (self.network(before) - after).abs().mean().backward()
+                group["lr"] = peak * factor
+            length = 1 + (ROLLOUT_STEPS if done > ROLLOUTS_FROM and not steady else 1)
+            windows = torch.stack(
+                [self._window(self.steps * batch + i, length) for i in range(batch)]
+            )
+            self._loss((windows - self.mean) / self.std).backward()
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()
 
+    def _window(self, index: int, length: int) -> Tensor:
+        starts = self.runs.shape[1] - length + 1
+        run, first = divmod(Mixture([len(self.runs) * starts], [1], 0)[index][1], starts)
+        frames = self.runs[run, first : first + length]
+        symmetry = self.symmetries[self.rng.integers(len(self.symmetries))]
+        frames = symmetry.move(frames)
+        if not self.steady:
+            frames = frames[:, symmetry.sources] * np.float32(symmetry.signs)[:, None, None]
+            frames = np.roll(frames, self.rng.integers(frames.shape[2:]), (2, 3))
+        return torch.from_numpy(frames.copy())
+
+    def _loss(self, windows: Tensor) -> Tensor:
+        """The error that each is scored by: L1 for a forecast, L2 for a solution."""
+        state, losses = windows[:, 0], []
+        for target in windows.unbind(1)[1:]:
+            state = self.network(state)
+            error = (state - target).flatten(1)
+            losses.append(error.square().mean(1).sqrt() if self.steady else error.abs())
+        return torch.stack(losses).mean()
+
     @torch.no_grad()
     def forecast(self, start: np.ndarray, steps: int) -> np.ndarray:
         """[N, C, H, W] to [N, steps, C, H, W]."""
-        frames = [(torch.from_numpy(start) - self.mean) / self.std]
+        frames = [(torch.from_numpy(start) - self.mean[0]) / self.std[0]]
         for _ in range(steps):
             frames.append(self.network(frames[-1]))
-        return (torch.stack(frames[1:], 1) * self.std + self.mean).numpy()
-
-
-def _rolled(fields: Tensor) -> Tensor:
-    shifts = [PATCH * int(torch.randint(n // PATCH, ())) for n in fields.shape[-2:]]
-    return fields.roll(shifts, (-2, -1))
+        return (torch.stack(frames[1:], 1) * self.std[-1] + self.mean[-1]).numpy()

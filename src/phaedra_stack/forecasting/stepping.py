@@ -81,8 +81,8 @@ class Stepping:
         # Members depart from the plain rollout by little, which rounding to tokens would swamp.
         state = self.state or (State.FIELDS if self.seeds else trained.state)
         plain, *others = (
-            Rollout(model.drafting, context, layout, limits, state, margin)
-            for _ in range(1 + len(self.seeds))
+            Rollout(model.drafting, context, layout, limits, state, margin, averaged=not number)
+            for number in range(1 + len(self.seeds))
         )
         noises = [spread.noises(plain.first, layout.periodic, seed) for seed in self.seeds]
         for step, (conditions, new_givens) in enumerate(inputs):

@@ -20,7 +20,7 @@ from phaedra_stack.training.unnamed import UnnamedExamples
 ROLLOUT_STEPS, ROLLOUTS_FROM = 3, 0.6
 # Near the mean, in deviations. It is the unit of `context_noise`.
 AMPLITUDE_LEVEL = 20 / 1023
-_SITES_IN_A_BATCH, _LARGEST_BATCH = 2048, 16
+_SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8
 
 
 def sites_of(size: Sequence[int]) -> int:

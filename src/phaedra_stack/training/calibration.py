@@ -9,6 +9,7 @@ from torch import Tensor
 from phaedra_ar import PhaedraForCausalLM
 from phaedra_ar.guards import Limits
 from phaedra_ar.losses import Examples
+from phaedra_ar.networks.patches import PATCH_SIDES
 from phaedra_ar.rollouts import Rollout, Spread, State, mean_squares
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.stores.dry import dry_thresholds
@@ -66,7 +67,8 @@ def _one_step_drafts(
     for target, parameters in zip(
         batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True
     ):
-        draft = model.drafting.drafter(context, runs.layout, parameters, target[:, :count])
+        offsets = [len(drafts) % PATCH_SIDES[runs.layout.rank]] * runs.layout.rank
+        draft = model.drafting.drafter(context, runs.layout, parameters, target[:, :count], offsets)
         drafts.append(draft.fields)
         errors.append((target[:, count:] - draft.fields) / (draft.log_error.exp() * draft.scale))
         context = torch.cat([context[:, 1:], target[:, None]], 1)
@@ -104,7 +106,8 @@ def _inflation(
     errors, distances = [], []
     for seed, batch in enumerate(runs.batches):
         plain, perturbed = (
-            Rollout(model.drafting, batch["context"], runs.layout, limits) for _ in "ab"
+            Rollout(model.drafting, batch["context"], runs.layout, limits, averaged=averaged)
+            for averaged in (True, False)
         )
         noises = spread.noises(plain.first, runs.layout.periodic, seed)
         steps = zip(rolled_out(plain, batch), rolled_out(perturbed, batch, noises), strict=True)
@@ -114,8 +117,9 @@ def _inflation(
         errors.append(mean_squares(frames - truth, runs.layout.rank))
         distances.append(mean_squares(apart, runs.layout.rank))
     error, distance = (torch.cat(squares).mean(0).cpu() for squares in (errors, distances))
-    # The held-out frames' own rounding to tokens is no error of the model's.
-    error = torch.maximum(error - _rounding(examples), error / 4)
+    # Part of the held-out frames' rounding to tokens is noise, and no error of the model's. The rest
+    # is detail that they lack, and that it cannot predict either.
+    error = torch.maximum(error - _rounding(examples) / 2, error / 2)
     return (error / distance).sqrt().nan_to_num(1.0).clamp(*_INFLATIONS).tolist()
 
 

@@ -26,9 +26,11 @@ from phaedra_stack.training.stores import LaidOutStore, lay_out
 from phaedra_stack.training.unnamed import MOST_FRAMES, PLACEHOLDERS, UnnamedExamples
 from phaedra_stack.training.validation import HeldOutRuns, Validation
 
-# What is measured after a training predicts this share of the sites that were trained on, within
-# these bounds.
-_MEASURED_SHARE, _MEASURED_SITES = 1 / 32, (2**11, 2**17)
+# A validation, and a measurement after the training, each predict this share of the sites that are
+# trained on, within these bounds.
+_VALIDATED, _CALIBRATED = (1 / 64, 2**9, 2**15), (1 / 16, 2**10, 2**17)
+# About what a core trains on. It only sizes those measurements.
+_SITES_A_MINUTE = 2**20
 # A network that has overfitted is better heard at a part of its strength.
 _WEAKENING = 0.7
 
@@ -56,18 +58,24 @@ class DraftCourse(Course):
         for examples in self.examples:
             check_has_windows(examples)
         conserved = _conserved_channels(plan, physics.conserve)
-        self.monitor = Validation(self.sources)
         self.model = self._model(conserved)
         sizes = [store.description.grid.size for store in stores]
         self.recipe = plan.recipe(self.model, batch_size_for(sizes))
         self.batch = self.recipe.global_batch(plan.settings)
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
+        self.monitor = Validation(self.sources, self._sites(*_VALIDATED))
         self.samples = Batches(
             self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise
         )
         self.collate = self.samples.collate
         checksums = [sorted(store.manifest.checksums.values()) for store in unnamed]
         self.identity = [*plan.identity(self.noise), plan.request.task.name, physics, checksums]
+
+    def _sites(self, share: float, fewest: int, most: int) -> int:
+        steps, minutes = self.plan.settings.steps or 0, self.plan.settings.minutes or 0
+        return min(
+            max(int(share * (steps * self.sites_a_step + minutes * _SITES_A_MINUTE)), fewest), most
+        )
 
     def _examples(self, data: LaidOutStore, mirrored: bool = False) -> StoreExamples:
         request, description = self.plan.request, data.store.description
@@ -112,8 +120,7 @@ class DraftCourse(Course):
         model: Any = self.model
         model.requires_grad_(True).load_state_dict(self.monitor.weights)
         self._weaken_if_better()
-        fewest, most = _MEASURED_SITES
-        sites = min(max(int(summary.steps * self.sites_a_step * _MEASURED_SHARE), fewest), most)
+        sites = self._sites(*_CALIBRATED)
         points, steps = (
             min(16 * sites, site_level.MOST_POINTS),
             min(summary.steps, site_level.MOST_STEPS),
@@ -152,7 +159,7 @@ class DraftCourse(Course):
         if examples.held_out != "validation":
             return {}
         model: Any = self.model
-        errors, baselines = HeldOutRuns(examples, 1, 2**13).by_channel(model)
+        errors, baselines = HeldOutRuns(examples, 1, self._sites(*_VALIDATED)).by_channel(model)
         titles = ("one-step RMSE / std", f"{examples.task.baseline} RMSE / std")
         scores = zip(examples.layout.predicted, errors, baselines, strict=True)
         return {name: dict(zip(titles, pair, strict=True)) for name, *pair in scores}

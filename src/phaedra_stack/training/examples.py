@@ -97,13 +97,14 @@ class StoreExamples:
         order, rank = self.data.order, self.layout.rank
         sources = [order.index(symmetry.sources[channel]) for channel in order]
         signs = np.array([symmetry.signs[channel] for channel in order])
+        moved = run.flip([2 + axis for axis in symmetry.flips])
+        moved = moved.permute(0, 1, *(2 + axis for axis in symmetry.order))
+        if sources == sorted(sources) and (signs > 0).all():
+            return moved
         mean, std = (moment.ravel() for moment in self.data.trained.moments)
         gain, offset = signs * std[sources] / std, (signs * mean[sources] - mean) / std
-        moved = run[:, sources].flip([2 + axis for axis in symmetry.flips])
-        moved = moved.permute(0, 1, *(2 + axis for axis in symmetry.order))
-        return moved * per_channel(run.new_tensor(gain), rank) + per_channel(
-            run.new_tensor(offset), rank
-        )
+        gain, offset = per_channel(run.new_tensor(np.stack([gain, offset])), rank)
+        return torch.addcmul(offset, moved[:, sources], gain)
 
     def spread_spans(self, count: int, steps: int, split: str) -> list[Span]:
         windows = self.windows(steps, split)

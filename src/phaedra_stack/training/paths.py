@@ -74,7 +74,7 @@ def _fitted(shape: PathShape, examples: StoreExamples, batches: list[Examples]) 
         fit_normals(path, examples.unhidden().spread(count, augmented=True))
     if shape.conserved:
         path.areas.copy_(torch.from_numpy(cell_sizes(examples.data.store.description.grid)))
-    Regression(path, batches, examples.layout).fit()
+    Regression(path, batches, examples.layout).fit(examples.task.in_time)
     return path
 
 

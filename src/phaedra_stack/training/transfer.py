@@ -68,9 +68,9 @@ def adapt(model: PhaedraForCausalLM, base: TrainedModel, sources: Sequence[Store
         _take_rows(drafter, old, layout, min(misfits)[1])
         batches = fitting_batches(examples)
         corrections = [_correction(drafter, layout, batch)[0] for batch in batches]
-        factors = Regression(path, batches, layout).fit(corrections).to(path.scale.device)
+        factors = Regression(path, batches, layout).fit(examples.task.in_time, corrections)
         rows = [model.config.variable_names.index(name) for name in layout.predicted]
-        drafter.write.weight[rows] *= factors[:, None, None]
+        drafter.write.weight[rows] *= factors[:, None, None].to(path.scale.device)
 
 
 def _origins(base: TrainedModel, examples: StoreExamples) -> Iterator[Origin]:

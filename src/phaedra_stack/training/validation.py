@@ -19,8 +19,6 @@ from phaedra_stack.training.batches import sites_of
 from phaedra_stack.training.examples import StoreExamples
 
 STEPS = 12
-# Over all runs, steps and sources.
-SITES = 2**15
 # The shares of a training after which it is validated.
 SHARES = (0.05, 0.1, 0.2, 0.35, 0.55, 0.75, 0.9, 1.0)
 _WEIGHTS_FILE, _RECORD_FILE = "best.safetensors", "best.json"
@@ -73,7 +71,9 @@ class HeldOutRuns:
         """The model's and the baseline's, each [runs, steps, predicted]."""
         errors, baselines = [], []
         for batch in self.batches:
-            rollout = Rollout(model.drafting, batch["context"], self.layout, state=state)
+            rollout = Rollout(
+                model.drafting, batch["context"], self.layout, state=state, averaged=False
+            )
             unchanged = fill_holes(rollout.first, self.layout.periodic)[:, None]
             frames = torch.stack(list(rolled_out(rollout, batch)), 1).nan_to_num(_WORST)
             for each, estimate in ((errors, frames), (baselines, unchanged)):
@@ -90,8 +90,9 @@ class Validation:
 
     shares: Sequence[float] = SHARES
 
-    def __init__(self, sources: Sequence[StoreExamples]) -> None:
-        self.runs = [HeldOutRuns(one, STEPS, SITES // len(sources)) for one in sources]
+    def __init__(self, sources: Sequence[StoreExamples], sites: int) -> None:
+        """Each validation predicts about `sites` sites."""
+        self.runs = [HeldOutRuns(one, STEPS, sites // len(sources)) for one in sources]
         self.held_out = all(runs.split == "validation" for runs in self.runs)
         self.baseline_name = sources[0].task.baseline
         self.best: Score | None = None

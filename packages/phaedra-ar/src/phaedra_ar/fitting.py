@@ -8,13 +8,14 @@ from torch import Tensor
 
 from phaedra_ar.grids import fill_holes, with_margin
 from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.losses import Examples
+from phaedra_ar.losses import Examples, advanced
 from phaedra_ar.networks.linear import LinearPath
 
 FITTED_POINTS = 2**16
-# In deviations. The stencil is fitted as if its input had white noise of this size, so that it
-# damps the wavenumbers that the data lack.
-_ASSUMED_NOISE = 3e-3
+# In deviations. The stencil is fitted as if its input had white noise, so that it damps what the
+# data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`.
+_ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_MOST_GROWTH, _GROWTH_STEPS = 1.1, 16
 _LEAST_SCALE = 1e-3
 
 
@@ -42,6 +43,7 @@ class Regression:
         points: int = FITTED_POINTS,
     ) -> None:
         self.path, self.generator = path, torch.Generator().manual_seed(0)
+        self.layout, self.conditions = layout, batches[0]["parameters"][:1, 0]
         self.places: list[tuple[Tensor, ...]] = []
         columns = [self._sampled(batch, layout, points // len(batches) + 1) for batch in batches]
         joined = (torch.cat(parts).cpu() for parts in zip(*columns, strict=True))
@@ -72,10 +74,11 @@ class Regression:
         inputs = torch.cat([self.stencil, self.point[:, channel]], 1)
         return (self.modulators[:, :, None] * inputs[:, None]).flatten(1)
 
-    def fit(self, corrections: Sequence[Tensor] | None = None) -> Tensor:
+    def fit(self, repeated: bool, corrections: Sequence[Tensor] | None = None) -> Tensor:
         """Sets the path's weights and scales.
 
         Args:
+            repeated: The path will be applied to its own results, and so must be stable.
             corrections: A pretrained network's, for each batch. They join the terms.
 
         Returns:
@@ -89,30 +92,54 @@ class Regression:
         if corrections is not None:
             pairs = zip(corrections, self.places, strict=True)
             offered = torch.cat([x.movedim(1, -1)[place] for x, place in pairs]).cpu().nan_to_num()
-        factors = torch.zeros(len(path.scale))
-        for channel in range(len(path.scale)):
-            target = self.changes[:, shape.givens + channel]
-            known = ~target.isnan()
-            design = torch.cat([self._design(channel), offered[:, channel, None]], 1)[known]
-            weights = self._solved(design.double(), target[known].double(), channel).float()
-            linear = weights[:-1].view(1 + len(shape.modulators), -1)
-            path.stencil[channel] = linear[:, : self.stencil.shape[1]].view_as(
-                path.stencil[channel]
+        equations = [self._equations(channel, x) for channel, x in enumerate(offered.T)]
+        for noise in _ASSUMED_NOISES:
+            solutions = (
+                self._solved(*one, channel, noise) for channel, one in enumerate(equations)
             )
-            path.point[channel] = linear[:, self.stencil.shape[1] :]
-            left = (target[known] - design[:, :-1] @ weights[:-1]).square().mean().sqrt()
-            path.scale[channel] = scale = max(float(left.nan_to_num()), _LEAST_SCALE)
-            factors[channel] = weights[-1] / scale
-        return factors
+            weights = torch.stack(list(solutions)).float()
+            linear = weights[:, :-1].unflatten(1, (1 + len(shape.modulators), -1))
+            path.stencil.copy_(linear[..., : self.stencil.shape[1]].reshape(path.stencil.shape))
+            path.point.copy_(linear[..., self.stencil.shape[1] :])
+            if not repeated or self._growth() <= _MOST_GROWTH:
+                break
+        scale = self.errors().clamp(min=_LEAST_SCALE)
+        path.scale.copy_(scale)
+        return weights[:, -1] / scale
 
-    def _solved(self, design: Tensor, target: Tensor, channel: int) -> Tensor:
-        count, taps = max(len(design), 1), self.stencil.shape[1] // self.path.shape.stencil_inputs
-        gram, moments = design.T @ design / count, design.T @ target / count
+    def _equations(self, channel: int, offered: Tensor) -> tuple[Tensor, Tensor, int]:
+        """The normal equations' two sides, and the number of points."""
+        target = self.changes[:, self.path.shape.givens + channel]
+        known = ~target.isnan()
+        design = torch.cat([self._design(channel), offered[:, None]], 1)[known].double()
+        count = max(len(design), 1)
+        return design.T @ design / count, design.T @ target[known].double() / count, count
+
+    def _solved(
+        self, gram: Tensor, moments: Tensor, count: int, channel: int, noise: float
+    ) -> Tensor:
+        taps = self.stencil.shape[1] // self.path.shape.stencil_inputs
         # Few points for each weight call for more.
-        noise = _ASSUMED_NOISE**2 * max(1, 100 * len(gram) / count)
+        variance, centre = noise**2 * max(1, 100 * len(gram) / count), torch.zeros_like(moments)
         # Noise on the point itself is also part of the change that is to be predicted.
-        moments[(self.path.shape.givens + channel) * taps + taps // 2] -= noise
-        return torch.linalg.solve(gram + noise * torch.eye(len(gram)), moments)
+        centre[(self.path.shape.givens + channel) * taps + taps // 2] = variance
+        return torch.linalg.solve(gram + variance * torch.eye(len(gram)), moments - centre)
+
+    @torch.no_grad()
+    def _growth(self) -> float:
+        """By how much a random disturbance grows in a step, once the fastest mode leads."""
+        shape, sizes = self.path.shape, []
+        frame = torch.randn(1, 1, shape.channels, *shape.size, generator=self.generator)
+        frame[:, :, : shape.givens] = 0
+        # The second sample is undisturbed, and shows what the path adds in any case.
+        context = torch.cat([frame, 0 * frame]).expand(-1, shape.context, *frame.shape[2:])
+        context, conditions = context.to(self.conditions.device), torch.cat([self.conditions] * 2)
+        for _ in range(_GROWTH_STEPS):
+            givens, predicted = context[:, -1].tensor_split([shape.givens], 1)
+            predicted = predicted + self.path(context, givens, conditions, self.layout).change
+            context = advanced(context, givens, predicted - predicted[1:])
+            sizes.append(float(context[0, -1].norm()) + 1e-9)
+        return float((sizes[-1] / sizes[-5]) ** 0.25)
 
     def errors(self) -> Tensor:
         """The root mean square error of the path as it stands, for each predicted channel."""

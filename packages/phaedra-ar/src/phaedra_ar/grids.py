@@ -39,10 +39,10 @@ def per_channel(values: Tensor, rank: int) -> Tensor:
 
 def fill_holes(fields: Tensor, periodic: Sequence[bool]) -> Tensor:
     """NaN is replaced by a smooth, differentiable continuation of the points around it."""
-    holes = fields.isnan()
-    if not holes.any():
+    # A sum is the quickest way to find that there are none.
+    if not fields.detach().sum().isnan():
         return fields
-    shape = (-1, 1, *fields.shape[-len(periodic) :])
+    holes, shape = fields.isnan(), (-1, 1, *fields.shape[-len(periodic) :])
     sums, weights = fields.nan_to_num().reshape(shape), (~holes).reshape(shape).to(fields.dtype)
     return _from_coarser(sums, weights, periodic).view_as(fields)
 

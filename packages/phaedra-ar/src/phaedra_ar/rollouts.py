@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import cycle
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.losses import advanced
 from phaedra_ar.networks.draft import Draft
 from phaedra_ar.networks.drafting import DraftingNetwork
+from phaedra_ar.networks.patches import averaged_offsets
 
 
 class State(StrEnum):
@@ -36,7 +38,10 @@ class Rollout:
         limits: Limits | None = None,
         state: State = State.FIELDS,
         margin: float = MARGIN,
+        averaged: bool = True,
     ) -> None:
+        """Unless it is `averaged` over the patches' offsets, its steps take them in turn."""
+        self.offsets = cycle([None] if averaged else averaged_offsets(layout.rank))
         self.network, self.context, self.layout, self.state = network, context, layout, state
         self.path, self.count = network.drafter.path(layout), len(layout.givens)
         predicted = context[:, :, self.count :]
@@ -50,7 +55,9 @@ class Rollout:
     ) -> Tensor:
         """The next frame's predicted channels. `noise` is in units of the expected error."""
         givens = self.context[:, -1, : self.count] if givens is None else givens
-        self.draft = draft = self.network.drafter(self.context, self.layout, parameters, givens)
+        self.draft = draft = self.network.drafter(
+            self.context, self.layout, parameters, givens, next(self.offsets)
+        )
         fields = draft.fields
         if noise is not None:
             fields = fields + noise * draft.log_error.exp() * draft.scale

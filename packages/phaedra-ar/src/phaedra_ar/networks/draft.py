@@ -94,7 +94,8 @@ class Drafter(nn.Module):
             return self._in_groups(context, layout, offsets)
         context = context[:, -(path.shape.context if path else self.config.context) :]
         conditions = as_conditions(parameters, layout, self.config, context)
-        holes, context = context[:, -1].isnan(), fill_holes(context, layout.periodic)
+        filled = fill_holes(context, layout.periodic)
+        holes, context = None if filled is context else context[:, -1].isnan(), filled
         givens = context[:, -1, :count] if givens is None else fill_holes(givens, layout.periodic)
         if path:
             outline = path(context, givens, conditions, layout)
@@ -109,7 +110,7 @@ class Drafter(nn.Module):
         )
         change = outline.scale * correction + (0 if outline.change is None else outline.change)
         if path and path.shape.conserved:
-            change = change - path.mean_change(change, holes[:, count:])
+            change = change - path.mean_change(change, None if holes is None else holes[:, count:])
         return Draft(context[:, -1, count:] + change, correction, log_error, outline.scale)
 
     def _in_groups(
@@ -150,7 +151,9 @@ class Drafter(nn.Module):
         if not all(layout.periodic):
             beyond = torch.cat([patching.beyond_edges(x) for patching in patchings])
             x = x + self.read_edges(beyond).repeat_interleave(len(newest), 0)
-        conditions = torch.cat([conditions] * len(patchings))
+        conditions = (
+            torch.cat([conditions] * len(patchings)) if layout.parameters else conditions[:1]
+        )
         overall = conditions.mean(tuple(range(1, x.ndim - 1)), keepdim=True)
         *gains, last_gain = (1 + self.gains(overall)).split(x.shape[-1], -1)
         if conditions.shape != overall.shape:
@@ -166,7 +169,9 @@ class Drafter(nn.Module):
         )
 
 
-def _inputs(context: Tensor, givens: Tensor, holes: Tensor, outline: Outline) -> dict[int, Tensor]:
+def _inputs(
+    context: Tensor, givens: Tensor, holes: Tensor | None, outline: Outline
+) -> dict[int, Tensor]:
     """The fields [B, C, *grid] that there are to read, by their place in `Reads`."""
     count, inputs = givens.shape[1], dict[int, Tensor]()
     if outline.change is not None or count:
@@ -174,7 +179,7 @@ def _inputs(context: Tensor, givens: Tensor, holes: Tensor, outline: Outline) ->
         change = torch.zeros_like(context[:, -1, count:]) if change is None else change
         expected = torch.cat([givens - context[:, -1, :count], change], 1)
         inputs[Reads.EXPECTED_CHANGE] = expected / outline.change_scale
-    if holes.any():
+    if holes is not None:
         inputs[Reads.HOLES] = holes.to(context.dtype)
     if outline.normal is not None:
         inputs[Reads.NORMAL] = outline.normal

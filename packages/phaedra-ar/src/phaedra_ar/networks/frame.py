@@ -1,6 +1,8 @@
 """The frame transformer, which reads the finished frames. States are [B, *grid, D]."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from einops import rearrange
@@ -22,8 +24,9 @@ FILTER_GAIN = 5
 class FourierFilter(nn.Module):
     """A learned function of the wavenumber, linear between the entries of a table."""
 
-    def __init__(self, channels: int, rank: int) -> None:
+    def __init__(self, config: PhaedraARConfig) -> None:
         super().__init__()
+        channels, rank, self.drafts = config.filtered_channels, len(config.grid), config.drafts
         self.side = side = TABLE_SIDES[rank]
         self.table = nn.Parameter(torch.empty(*[side] * (rank - 1), side // 2 + 1, channels, 2))
 
@@ -31,25 +34,35 @@ class FourierFilter(nn.Module):
         nn.init.zeros_(self.table)
 
     def _response(self, size: list[int]) -> Tensor:
-        table, side = self.table.float(), self.side
+        table = self.table.float()
         for dim, points in enumerate(size):
-            if points == side:
-                continue
-            frequencies = torch.fft.rfftfreq if dim == len(size) - 1 else torch.fft.fftfreq
-            modes = frequencies(points, 1 / side, device=table.device)
-            entries = torch.arange(table.shape[dim], device=table.device)
-            apart = (modes[:, None] - entries + side / 2) % side - side / 2
-            table = torch.tensordot(F.relu(1 - apart.abs()), table, ([1], [dim])).movedim(0, dim)
-        return FILTER_GAIN * torch.view_as_complex(table.float().contiguous())
+            if points != self.side:
+                weights = _interpolation(points, self.side, dim == len(size) - 1, table.device)
+                flat = table.reshape(math.prod(size[:dim]), table.shape[dim], -1)
+                table = (weights @ flat).view(*size[:dim], -1, *table.shape[dim + 1 :])
+        return FILTER_GAIN * torch.view_as_complex(table.float())
+
+    def _padded(self, sites: int) -> int:
+        """Zeros beyond an open edge keep it from meeting the opposite one."""
+        return 8 * math.ceil(1.4 * sites / 8) if self.drafts else 2 * sites
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
+        """Of the first channels of `x`, and as many."""
         grid, axes = x.shape[1:-1], tuple(range(1, x.ndim - 1))
-        # Zeros beyond an open edge keep it from meeting the opposite one.
-        size = [n if wraps else 2 * n for n, wraps in zip(grid, periodic, strict=True)]
+        size = [n if wraps else self._padded(n) for n, wraps in zip(grid, periodic, strict=True)]
         spectrum = torch.fft.rfftn(x[..., : self.table.shape[-2]].float(), size, axes)
         filtered = torch.fft.irfftn(spectrum * self._response(size), size, axes)
-        inside = filtered[(slice(None), *map(slice, grid))].to(x.dtype)
-        return F.pad(inside, (0, x.shape[-1] - inside.shape[-1]))
+        return filtered[(slice(None), *map(slice, grid))].to(x.dtype)
+
+
+# A cached tensor must also serve a later call that needs gradients.
+@lru_cache(64)
+@torch.inference_mode(False)
+def _interpolation(points: int, side: int, halved: bool, device: torch.device) -> Tensor:
+    """[modes, entries]: the weights of a table's entries along one axis."""
+    modes = (torch.fft.rfftfreq if halved else torch.fft.fftfreq)(points, 1 / side, device=device)
+    entries = torch.arange(side // 2 + 1 if halved else side, device=device)
+    return F.relu(1 - ((modes[:, None] - entries + side / 2) % side - side / 2).abs())
 
 
 class Block(nn.Module):
@@ -61,30 +74,44 @@ class Block(nn.Module):
         self.mix = nn.Conv2d(width, width, (1, 3) if rank == 1 else 3, groups=width)
         # A depthwise convolution over three axes has no fast kernel, so the first gets its own.
         self.across_planes = nn.Conv2d(width, width, (3, 1), groups=width) if rank == 3 else None
-        self.filter, self.mlp = FourierFilter(config.filtered_channels, rank), MLP(width)
+        self.filter, self.mlp = FourierFilter(config), MLP(width)
 
-    def _near(self, x: Tensor, periodic: Periodic) -> Tensor:
+    def _with_neighbours(self, x: Tensor, periodic: Periodic) -> Tensor:
         plane = (1, *x.shape[1:-1])[-2:]
-        near = _depthwise(self.mix, x.reshape(-1, *plane, x.shape[-1]), (False, *periodic)[-2:])
-        if self.across_planes is None:
-            return near.view(x.shape)
-        columns = (near.view(x.shape) + x).flatten(2, 3)
-        across = _depthwise(self.across_planes, columns, (periodic[0], False))
-        return near.view(x.shape) + across.view(x.shape)
+        planes = x if x.ndim == 4 else x.reshape(-1, *plane, x.shape[-1])
+        mixed = _plus_depthwise(self.mix, planes, (False, *periodic)[-2:])
+        if self.across_planes is not None:
+            columns = mixed.view(x.shape).flatten(2, 3)
+            mixed = _plus_depthwise(self.across_planes, columns, (periodic[0], False))
+        return mixed.view(x.shape)
 
     def forward(self, x: Tensor, periodic: Periodic, gain: Tensor | None = None) -> Tensor:
-        mixed = x + self._near(x, periodic) + self.filter(x, periodic)
-        return x + self.mlp(mixed if gain is None else mixed * gain)
+        """`gain` multiplies the MLP's input: [B or 1, 1, ..., D]."""
+        mixed = self._with_neighbours(x, periodic)
+        filtered = self.filter(x, periodic)
+        mixed = mixed + F.pad(filtered, (0, x.shape[-1] - filtered.shape[-1]))
+        return x + self.mlp(mixed, gain)
 
 
-def _depthwise(layer: nn.Conv2d, x: Tensor, periodic: Periodic) -> Tensor:
+def _plus_depthwise(layer: nn.Conv2d, x: Tensor, periodic: Periodic) -> Tensor:
     """Of [B, h, w, D]. padding_mode="circular" is much slower, and cannot wrap one axis alone."""
     padding = []
     for dim, wraps, taps in zip((1, 2), periodic, layer.kernel_size, strict=True):
         x = extended(x, dim, 1, 1, True) if wraps and taps > 1 else x
         padding.append(0 if wraps else taps // 2)
-    near = F.conv2d(x.permute(0, 3, 1, 2), layer.weight, layer.bias, 1, padding, 1, x.shape[-1])
+    weight = layer.weight + _identity(layer.kernel_size, x.device)
+    near = F.conv2d(
+        x.permute(0, 3, 1, 2), weight.to(layer.weight), layer.bias, 1, padding, 1, x.shape[-1]
+    )
     return near.permute(0, 2, 3, 1)
+
+
+@lru_cache(16)
+@torch.inference_mode(False)
+def _identity(taps: tuple[int, ...], device: torch.device) -> Tensor:
+    kernel = torch.zeros(taps, device=device)
+    kernel[taps[0] // 2, taps[1] // 2] = 1
+    return kernel
 
 
 class Attention(nn.Module):
@@ -122,6 +149,8 @@ class Attention(nn.Module):
         return x + update
 
 
+@lru_cache(64)
+@torch.inference_mode(False)
 def _angles(shape: torch.Size, wraps: tuple[bool, ...], count: int, device: torch.device) -> Tensor:
     """[positions, count]. A periodic axis makes whole turns, so that its ends are neighbours."""
     places = torch.meshgrid(*(torch.arange(n, device=device) for n in shape), indexing="ij")

@@ -18,8 +18,11 @@ class MLP(nn.Module):
         super().__init__()
         self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(2 * width, width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down(F.gelu(self.up(x)))
+    def forward(self, x: Tensor, gain: Tensor | None = None) -> Tensor:
+        if gain is None or len(gain) > 1:
+            return self.down(F.gelu(self.up(x if gain is None else x * gain)))
+        # One gain for the whole batch costs less in the weights.
+        return self.down(F.gelu(F.linear(x, self.up.weight * gain.flatten(), self.up.bias)))
 
 
 class NameEmbedding(nn.Module):

@@ -185,15 +185,19 @@ class LinearPath(nn.Module):
             near = _CONVOLUTIONS[rank](wide, self.stencil.flatten(0, 1).to(wide.dtype))
             weights = torch.einsum("bm,cmi->bci", terms.modulators, self.point.to(wide.dtype))
             modulators = per_channel(terms.modulators[:, None], rank)
-            change = (near.unflatten(1, self.point.shape[:2]) * modulators).sum(2)
+            change = near.unflatten(1, self.point.shape[:2])
+            change = (change * modulators).sum(2) if self.shape.modulators else near
             change = change + (per_channel(weights, rank) * terms.point).sum(2)
         scales = (per_channel(scale[None], rank) for scale in (self.change_scale, self.scale))
         return Outline(change, next(scales), next(scales), terms.normal)
 
-    def mean_change(self, change: Tensor, holes: Tensor) -> Tensor:
+    def mean_change(self, change: Tensor, holes: Tensor | None) -> Tensor:
         """The area-weighted mean of the conserved channels' `change`, and 0 for the others."""
-        axes, areas = tuple(range(2, change.ndim)), self.areas * ~holes
+        axes, areas = (
+            tuple(range(2, change.ndim)),
+            self.areas if holes is None else self.areas * ~holes,
+        )
         held = torch.zeros_like(self.scale)
         held[list(self.shape.conserved)] = 1
-        mean = (change * areas).sum(axes) / areas.sum(axes).clamp(min=1e-12)
+        mean = (change * areas).sum(axes) / areas.expand_as(change).sum(axes).clamp(min=1e-12)
         return per_channel(mean * held, len(axes))
