@@ -88,4 +88,4 @@ def _train_in(folder, drifting):
     drifting(2, seed=1).to_netcdf(folder / "test.nc")
     paths = {name: folder / name for name in ("train.nc", "tokens", "model")}
     assert main(_arguments("encode train.nc --out tokens", paths)) == 0
-    assert main(_arguments("train-ar tokens --out model --steps 120 --batch-size 8", paths)) == 0
+    assert main(_arguments("train-ar tokens --out model --steps 20", paths)) == 0

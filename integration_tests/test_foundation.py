@@ -66,7 +66,7 @@ def test_inputs_that_fit_no_source_are_refused(flows, vortices):
 def test_fine_tuning_on_new_variables_and_another_grid(phaedra, drifting):
     drifting(12).rename(u="ink").to_netcdf("in.nc")
     phaedra("encode in.nc --out store")
-    phaedra("train-ar store --from compact-flows --out model --steps 80 --batch-size 8")
+    phaedra("train-ar store --from compact-flows --out model --steps 4")
     tuned = Forecaster.from_pretrained("model")
     curves = evaluate_forecasts(tuned, open_source(drifting(2, seed=1).rename(u="ink"))).curves()
     assert curves["forecast"][0] < curves["persistence"][0] / 2
@@ -88,7 +88,7 @@ def test_sources_differ_in_time_step_statistics_and_variables(phaedra, drifting)
     for name, runs in kinds(12, 0).items():
         runs.to_netcdf(f"{name}.nc")
         phaedra(f"encode {name}.nc --out {name} --periodic x")
-    phaedra("train-ar slow back large other --out model --steps 320 --batch-size 8")
+    phaedra("train-ar slow back large other --out model --steps 8")
     forecaster = Forecaster.from_pretrained("model")
     for name, runs in kinds(2, 1).items():
         curves = evaluate_forecasts(forecaster, open_source(runs), 1).curves()

@@ -10,7 +10,7 @@ import xarray as xr
 from phaedra_data import DataWarning, open_source
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
 
-TRAIN = "train-ar store --out model --steps 150 --batch-size 8"
+TRAIN = "train-ar store --out model --steps 20"
 
 
 def share_of_persistence(unseen, **options):
@@ -103,7 +103,6 @@ def test_holes_are_an_input_and_come_back(phaedra, drifting):
     phaedra("encode in.nc --out store")
     phaedra("train-ar store --out model --steps 2")
     forecaster = Forecaster.from_pretrained("model")
-    holes = runs.u[0, :1].isnull().values
-    [share] = forecaster.sources[0].conditions(forecaster.ranges, {}, None, holes)
-    assert share[1, :3].tolist() == [1, 0.5, 0] and share.sum() == 1.5
-    assert forecaster.forecast(runs, 3).u.isnull().equals(runs.u.isnull()[:, 1:])
+    forecast = forecaster.forecast(runs, 3).u
+    np.testing.assert_array_equal(forecast.isnull(), runs.u.isnull()[:, 1:])
+    assert abs(forecast - runs.u).mean() < 0.1

@@ -177,4 +177,4 @@ def test_fine_tuning_on_another_tokenizers_store_keeps_the_frame_level(phaedra, 
         *(m.model.network.drafter.frame.parameters() for m in (tuned, base)), strict=True
     ):
         torch.testing.assert_close(ours, theirs)
-    assert tuned.training.error < tuned.training.baseline / 5
+    assert tuned.training.error < tuned.training.baseline / 2

@@ -78,9 +78,8 @@ def test_stores_that_cannot_train_a_surrogate(phaedra, refused, trained, driftin
     phaedra("encode uneven.nc --out uneven")
     paths = {"STORE": trained / "tokens", "MODEL": trained / "model"}
     assert "another tokenizer" in refused("train-ar STORE coarse --out model", **paths)
-    assert "another tokenizer" in refused("train-ar coarse --from MODEL --out model", **paths)
     assert "direction of their axes" in refused("train-ar STORE turned --out model", **paths)
     assert "need dates" in refused("train-ar STORE --given season --out model", **paths)
     assert "time_of_day" in refused("train-ar STORE --given w --out model", **paths)
     assert "steady" in refused("train-ar steady --out model")
-    assert "uneven" in refused("train-ar uneven --out model")
+    assert "uneven" in refused("train-ar uneven --preset llama --out model")

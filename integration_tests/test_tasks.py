@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
 import phaedra_stack as ps
+from phaedra_ar.grids import fill_holes
 from phaedra_data import open_source
 
 
@@ -64,7 +66,9 @@ def test_a_fill_keeps_what_is_known_and_the_land(phaedra, refused, trained, drif
     known = cloudy.u.notnull() & ~cloudy.land
     for result in (filled, ensemble):
         assert abs(result.u - truth.u).where(known).max() == 0
-    assert abs(filled.u - truth.u)[..., 3:9, 4:12].mean() < 0.15
+    smooth = fill_holes(torch.tensor(cloudy.u.values), (True, True)).numpy()
+    ours, plain = (abs(x - truth.u)[..., 3:9, 4:12].mean() for x in (filled.u, smooth))
+    assert ours < 0.7 * plain
     assert (ensemble.u.std("member")[..., 3:9, 4:12] > 0).all()
     assert "Use forecast" in refused(
         "predict DATA --model MODEL --out f.nc", DATA=trained / "test.nc", MODEL=trained / "model"
@@ -75,13 +79,13 @@ def test_uneven_times_train_as_they_are_and_any_lead_is_forecast(phaedra, drifti
     def at(times, count, seed):
         """The fields move by one point in a time of 0.1."""
         frames = [drifting(count, 2, seed, 10 * time).isel(time=1) for time in times]
-        return xr.concat(frames, "time").assign_coords(time=times)[["u"]]
+        return xr.concat(frames, "time").assign_coords(time=times)[["u"]].transpose("sample", ...)
 
     store = ps.encode(at(np.cumsum([0, 0.05, 0.12, 0.08, 0.03, 0.1]), 10, 0), "store")
     model, unseen = ps.train_ar(store, "model", steps=3), at([0, 0.04, 0.15, 0.4], 2, 1)
     asked = model.forecast(unseen.isel(time=[0]), leads=[0.04, 0.15, 0.4])
     np.testing.assert_allclose(asked.time, [0.04, 0.15, 0.4])
-    truth = unseen.u.transpose(*asked.u.dims).values[:, 1:]
+    truth = unseen.u.values[:, 1:]
     assert abs(asked.u.values - truth).mean() < 0.03
     np.testing.assert_allclose(model.forecast(unseen, 3).u, asked.u, atol=1e-5)
     with pytest.raises(ps.UsageError, match=r"0\.01 apart.*0\.03 to 0\.12"):

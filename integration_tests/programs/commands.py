@@ -10,9 +10,9 @@ from accelerate import DistributedType
 from accelerate.state import AcceleratorState
 
 from phaedra_stack.cli import main
-from phaedra_stack.training.sequences import Sequences
+from phaedra_stack.training.batches import Batches
 
-set_up, sample = AcceleratorState.__init__, Sequences.__getitem__
+set_up, sample = AcceleratorState.__init__, Batches.__getitem__
 
 
 def with_fsdp_on_cpus(self, *args, fsdp_plugin=None, **kwargs):
@@ -24,11 +24,11 @@ def with_fsdp_on_cpus(self, *args, fsdp_plugin=None, **kwargs):
 
 def noted(self, index):
     with open(f"drawn-{os.environ['RANK']}.txt", "a") as notes:
-        print(self.mixture[index][1], file=notes)
+        print(self.mixtures[1][0][index][1], file=notes)
     return sample(self, index)
 
 
-AcceleratorState.__init__, Sequences.__getitem__ = with_fsdp_on_cpus, noted
+AcceleratorState.__init__, Batches.__getitem__ = with_fsdp_on_cpus, noted
 for command in sys.argv[1:]:
     if main(command.split()):
         sys.exit(f"Failed: {command}")

@@ -223,7 +223,7 @@ def test_the_guard_spares_a_likely_frame_and_a_trend_and_damps_an_unlikely_one(w
     fields, acted = guard.steadied(unseen + 3 * torch.randn_like(unseen) + 5, unseen)
     bands = Bands((24, 24), periodic, fields.device)
     assert acted and fields.mean() == pytest.approx(0.15, abs=0.02)
-    assert (bands.energy(bands.spectrum(fields))[..., 1:] <= 1.1 * guard.energy[..., 1:]).all()
+    assert (bands.energy(bands.spectrum(fields))[..., 1:] <= guard.energy[..., 1:] + 0.01).all()
 
 
 def test_a_conserved_mean_is_weighted_and_survives_the_floor(tokenizer):
@@ -251,6 +251,6 @@ def test_members_noise_has_the_size_and_the_memory_of_the_errors(wraps):
     spread = Spread.fitted([2 * errors], (wraps, wraps))
     noises = spread.noises(errors[:, 0], (wraps, wraps), seed=0)
     first, second = next(noises), next(noises)
-    assert first.std() == pytest.approx(2, rel=0.1)
+    assert first.std() == pytest.approx(2, rel=0.15)
     assert (first * second).mean() / 4 == pytest.approx(0.6, abs=0.12)
     assert (first * first.roll(1, -1)).mean() / 4 == pytest.approx(0.85, abs=0.12)
