@@ -14,7 +14,7 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoCard
 from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import get_session, hf_raise_for_status, validate_repo_id
 
 from phaedra_tokenizer.errors import HubError, LicenceError
 
@@ -128,7 +128,7 @@ def opened(
     message = commit_message or "Upload with phaedra-stack"
     remote = Repository(api, repo_id, repo_type, revision, prefix, message, create_pr)
     try:
-        _validate(card_text, repo_type)
+        _validate(card_text, remote)
         _create(remote, private)
         yield remote
     except (HubError, LicenceError):
@@ -156,18 +156,25 @@ def _create(remote: Repository, private: bool | None) -> None:
         api.create_branch(made.repo_id, branch=branch, exist_ok=True, repo_type=kind)
 
 
-def _validate(card_text: str, repo_type: str) -> None:
-    """The client would only check a card at the top of a repository, in the last commit."""
+def _validate(card_text: str, remote: Repository) -> None:
+    """The client would only check a card at the top of a repository, in the last commit.
+
+    Not through `RepoCard.validate`, which in older clients ignores HF_ENDPOINT.
+    """
     card = RepoCard(card_text)
-    try:
-        card.validate(repo_type)
-    except ValueError as error:
-        if not re.search(r"\blicense\b", answer := " ".join(str(error).split())):
-            raise HubError(f"The Hub rejects the card, so nothing was uploaded: {answer}") from None
+    response = get_session().post(
+        f"{remote.api.endpoint}/api/validate-yaml",
+        json={"repoType": remote.repo_type, "content": str(card)},
+        headers={"Accept": "text/plain"},
+    )
+    if response.status_code == HTTPStatus.BAD_REQUEST:
+        if not re.search(r"\blicense\b", answer := " ".join(response.text.split())):
+            raise HubError(f"The Hub rejects the card, so nothing was uploaded: {answer}")
         licence, listed = card.data.get("license"), re.search(r"one of \[(.*?)\]", answer)
         similar = difflib.get_close_matches(licence, listed[1].split(", ") if listed else [])
         raise LicenceError(
             f"The Hub does not know the licence {licence}, so nothing was uploaded. Use one of its "
             f"ids, such as {', '.join(similar or ['mit', 'cc-by-nc-4.0'])} or other. They are "
             "listed at https://huggingface.co/docs/hub/repositories-licenses"
-        ) from None
+        )
+    hf_raise_for_status(response)
