@@ -1,5 +1,7 @@
 """The scores of forecasts, and every metric on lines and volumes."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,9 @@ SHAPES = [(48,), (16, 24), (16, 9, 12)]
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("count", [2, 8])
-def test_crps_is_that_of_scoringrules(noise, shape, count):
+def test_crps_is_that_of_scoringrules(noise, shape, count, monkeypatch):
+    # With numba, importing it compiles for ten seconds.
+    monkeypatch.setitem(sys.modules, "numba", None)
     scoringrules = pytest.importorskip("scoringrules")
     truth, members = 280 + noise(*shape), 280.5 + 2 * noise(count, *shape)
     weights = np.random.default_rng(0).random(shape)
