@@ -62,6 +62,12 @@ def test_components_on_an_axis_are_channels(tmp_path, noise):
     assert run.description.channel_names == ["u@0", "u@1", "p"]
 
 
+def test_a_mesh_does_not_pass_for_a_plane(noise):
+    corners = (("m", "four"), np.ones((9, 4), int), {"cf_role": "face_node_connectivity"})
+    with pytest.raises(DataError, match="unstructured"):
+        open_source(xr.Dataset({"corners": corners, "u": (("k", "m"), noise(3, 9))}))
+
+
 @pytest.fixture
 def rays(noise):
     azimuth = [180, 270, 0, 90, 240, 0, 120]

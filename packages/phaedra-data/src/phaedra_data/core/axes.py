@@ -86,14 +86,20 @@ def spatial_dims(dims: tuple[str, ...], roles: Roles, rank: int = 2) -> tuple[st
 
 
 def cell_axes(dataset: xr.Dataset) -> set[str]:
-    """Axes along which both an x and a y are listed, such as cells with their lat and lon."""
+    """Axes along which both an x and a y are listed, and those of a UGRID mesh."""
+    meshed = {
+        str(dim)
+        for array in dataset.variables.values()
+        if str(array.attrs.get("cf_role")).endswith("_connectivity")
+        for dim in array.dims
+    }
     vectors = [
         (str(v.dims[0]), role_of_name(n))
         for n, v in dataset.variables.items()
         if v.ndim == 1 and n not in ("h", "w", "eta")  # On a line, these are fields.
     ]
     along_x, along_y = ({dim for dim, role in vectors if role == axis} for axis in "xy")
-    return {dim for dim in along_x & along_y if role_of(dataset, dim) in (None, "cells")}
+    return meshed | {dim for dim in along_x & along_y if role_of(dataset, dim) in (None, "cells")}
 
 
 def is_latitude(name: Hashable, variable: xr.Variable) -> bool:

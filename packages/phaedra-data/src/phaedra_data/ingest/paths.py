@@ -10,14 +10,9 @@ from pathlib import Path
 
 from phaedra_data.core.errors import DataError, Remark, RoutineRemark
 from phaedra_data.core.names import listing, natural_order
-from phaedra_data.ingest.formats import FORMATS, is_other_format, reading, vtk, why_unread
+from phaedra_data.ingest.formats import FORMATS, SUFFIXES, is_other_format, reading, vtk, why_unread
 from phaedra_data.ingest.formats.zarr_stores import is_zarr, unpack_tar
 
-SUFFIXES = {
-    *(".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf", ".hdf5", ".he5", ".zip", ".tar"),
-    *(".grib", ".grib1", ".grib2", ".grb", ".grb2", ".tif", ".tiff", ".png", ".jpg", ".jpeg"),
-    *(".mat", ".npy", ".npz", ".pt", ".pth", *vtk.SUFFIXES),
-}
 _AMBIGUOUS = {".hdf", ".cdf", ".zip"}
 _PICTURES = {".png", ".jpg", ".jpeg"}
 _LEFTOVER = re.compile(r".*(?:~|\.(?:bak|old|orig|tmp|part|partial|crdownload|incomplete))")

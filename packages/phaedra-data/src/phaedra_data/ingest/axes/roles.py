@@ -130,7 +130,7 @@ def _why_no_field(array: xr.Variable, roles: Roles, rank: int) -> str:
         if spatial_dims(dims, roles, other):
             return kind(f"it is a {RANKS[other]} ({sizes}); read it with $rank", rank=other)
     if array.ndim < rank or is_unnamed(array):
-        hint = "; $rank reads a line" if array.ndim == 1 and rank > 1 else ""
+        hint = "; $rank reads a line" if array.ndim == 1 < rank and is_unnamed(array) else ""
         return kind(f"it has too few axes for a {RANKS[rank]}{hint}", rank=1)
     return kind(
         f"it is unclear which of its axes ({sizes}) are space; name them in order, as in $dims",

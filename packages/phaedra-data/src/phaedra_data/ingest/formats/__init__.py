@@ -12,6 +12,11 @@ from phaedra_data.ingest.formats.tree import Tree
 from phaedra_data.ingest.formats.unread import unread_format
 
 FORMATS = "NetCDF, HDF5, Zarr, GRIB, GeoTIFF, PNG, JPEG, VTK, MATLAB, .npy, .npz or .pt"
+SUFFIXES = {
+    *(".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf", ".hdf5", ".he5", ".zip", ".tar"),
+    *(".grib", ".grib1", ".grib2", ".grb", ".grb2", ".tif", ".tiff", ".png", ".jpg", ".jpeg"),
+    *(".mat", ".npy", ".npz", ".pt", ".pth", *vtk.SUFFIXES),
+}
 Reader = Callable[[Path], Tree]
 
 _HEAD_BYTES = 2052
@@ -69,7 +74,8 @@ def _reader_for(path: Path) -> Reader:
     if known := unread_format(path, head):
         name, remedy = known
         raise DataError(f"It is {name}, and is not read. {remedy[0].upper()}{remedy[1:]}.")
-    raise DataError(f"It is corrupt, or in no known format. Save it as {FORMATS}.")
+    fault = "corrupt, or in" if path.suffix.lower() in SUFFIXES else "in"
+    raise DataError(f"It is {fault} no known format. Save it as {FORMATS}.")
 
 
 def is_other_format(path: Path) -> bool:
