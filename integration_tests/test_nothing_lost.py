@@ -150,7 +150,7 @@ def test_a_checkpoint_never_lands_on_another_programs(phaedra, capsys):
         "evaluate in.nc --reconstruction runs --json runs/a.nc",
         "evaluate in.zarr --json in.zarr/zarr.json",
         "forecast runs --model MODEL --steps 1 --out runs/a.nc",
-        "decode store --out store/coordinates.nc",
+        "decode store --out store/description.json",
     ],
 )
 def test_an_input_is_never_replaced(refused, trained, command):
@@ -161,6 +161,12 @@ def test_an_input_is_never_replaced(refused, trained, command):
     os.link("runs/a.nc", "hard.nc")
     xr.load_dataset("in.nc").to_zarr("in.zarr", consolidated=False)
     assert "also an input" in refused(f"{command} --overwrite", MODEL=trained / "model")
+
+
+def test_a_store_among_its_inputs_can_be_written_again(phaedra, refused):
+    for _ in range(2):
+        phaedra("encode . --out store --overwrite")
+    assert "a part of" in refused("decode store --out store/coordinates.nc --overwrite")
 
 
 def test_nor_from_python():

@@ -118,6 +118,7 @@ def test_tokens_made_from_a_window_know_its_boundary(encoded, drifting):
     ids = {name: window[name][:, 0] for name in ("amplitude", "morphology")}
     fields = store.tokenizer.decode(PhaedraTokens(**ids, mean=mean, std=std))
     np.testing.assert_allclose(fields, store.decode(window).u, atol=1e-6)
+    assert pickle.loads(pickle.dumps(window))["amplitude"].periodic == (True, True)
     assert PhaedraTokens({name: one[:, :2] for name, one in ids.items()}).periodic == (False, False)
 
 

@@ -1,6 +1,6 @@
 """What `encode` adds to the tokenizer's own time, and what a large volume costs.
 
-python scripts/benchmark_stores.py overhead   # against one batched tokenizer.encode()
+python scripts/benchmark_stores.py overhead   # as ratios to one batched tokenizer.encode()
 python scripts/benchmark_stores.py volumes    # up to 256x256x256
 
 Times are CPU seconds on one thread, without starting Python and loading the tokenizer.
@@ -15,7 +15,6 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
@@ -42,21 +41,25 @@ def waves(shape: tuple[int, ...], seed: int = 0) -> np.ndarray:
 
 def overhead(options: argparse.Namespace, folder: Path) -> None:
     tokenizer = PhaedraTokenizer.from_pretrained(options.tokenizer)
-    print_header(["Frames", "Variables", "encode(), ns a point", "encode, ns a point", "Ratio"])
-    for size, count in (((33, 49), 1), ((33, 49), 4), ((128, 128), 1), ((128, 128), 4)):
-        frames = round(options.points / count / math.prod(size))
-        fields, file = np.stack([waves((frames, *size), i) for i in range(count)]), folder / "in.nc"
+    print_header(["Frames of four variables", "encode(), ns a point", "round_trip()", "Command"])
+    file = folder / "in.nc"
+    command = partial(ps.encode, file, out=folder / "store", tokenizer=tokenizer, overwrite=True)
+
+    def times(shape: tuple[int, ...], repeats: int) -> np.ndarray:
+        """In turns, so that all meet the same load."""
+        fields = np.stack([waves(shape, seed) for seed in range(4)])
         arrays = {f"field{i}": (("time", "y", "x"), values) for i, values in enumerate(fields)}
-        xr.Dataset(arrays, {"time": np.arange(frames)}).to_netcdf(file)
-        jobs = (
-            partial(tokenizer.encode, fields, fields.mean(), fields.std()),
-            partial(ps.encode, file, out=folder / "store", tokenizer=tokenizer, overwrite=True),
-        )
-        # In turns, so that both meet the same load. The first turn warms up.
-        turns = [[cpu_seconds(job) for job in jobs] for _ in range(1 + options.repeats)][1:]
-        times = np.median(turns, 0) * 1e9 / fields.size
-        ratio = median(whole / bare for bare, whole in turns)
-        print_row(f"{frames} of {size[0]}x{size[1]}", count, *times.tolist(), ratio)
+        xr.Dataset(arrays, {"time": np.arange(shape[0])}).to_netcdf(file)
+        bare = [partial(job, fields, 0, 1.5) for job in (tokenizer.encode, tokenizer.round_trip)]
+        turns = [[cpu_seconds(job) for job in (*bare, command)] for _ in range(repeats)]
+        return np.array(turns) / fields.size
+
+    times((2, 16, 16), 1)  # Warms up.
+    for size in ((33, 49), (128, 128)):
+        frames = round(options.points / 4 / math.prod(size))
+        turns = times((frames, *size), options.repeats)
+        ratios = np.median(turns[:, 1:] / turns[:, :1], 0).tolist()
+        print_row(f"{frames} of {size[0]}x{size[1]}", round(np.median(turns[:, 0]) * 1e9), *ratios)
 
 
 def volumes(options: argparse.Namespace, folder: Path) -> None:
@@ -90,8 +93,8 @@ def main() -> None:
     parser.add_argument("part", choices=["overhead", "volumes", "encode", "decode"])
     parser.add_argument("folder", nargs="?", type=Path, help="for the steps of volumes")
     parser.add_argument("--tokenizer", default="compact-4x4")
-    parser.add_argument("--points", type=float, default=4e6, help="of each file of overhead")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--points", type=float, default=3e6, help="of each file of overhead")
+    parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "The tokens lose much")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from phaedra_data.core.description import COORDINATES_FILE
 from phaedra_data.core.errors import DataError
 from phaedra_stack.errors import UsageError
 from phaedra_stack.outputs.listings import listed_files
@@ -20,7 +21,7 @@ def protect_inputs(files: Sequence[Path], inputs: Iterable[object]) -> None:
     """Refuses if one of the existing `files` is read, under any name or link."""
     if not files:
         return
-    read = {_identity(path) for path in _paths_read(inputs) if path.exists()}
+    read = {_identity(path) for path in _paths_read(inputs) if _counts(path)}
     # A Zarr store is read as a folder.
     folders = {folder for file in files for folder in file.resolve().parents}
     within = {folder for folder in folders if _identity(folder) in read}
@@ -35,6 +36,13 @@ def protect_other_outputs(path: Path, files: Sequence[Path]) -> None:
     for folder in path.resolve().parents[:_DEPTH] if files else ():
         if resolved.intersection(listed_files(folder)):
             raise UsageError(f"{path} is a part of {folder}. Write the output somewhere else.")
+
+
+def _counts(read: Path) -> bool:
+    """A folder of data may hold an earlier output, whose coordinates are opened and skipped."""
+    return read.exists() and not (
+        read.name == COORDINATES_FILE and read in listed_files(read.parent)
+    )
 
 
 def _identity(path: Path) -> tuple[int, int]:

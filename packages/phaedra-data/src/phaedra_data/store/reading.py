@@ -75,6 +75,10 @@ class TokenStore:
         rows = (f"  {title:<13}{text}" for title, text in lines.items() if text)
         return "\n".join([f"TokenStore({str(self.path)!r})", *rows])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A DataLoader's workers start without the cache."""
+        return vars(self) | {"_groups": OrderedDict(), "_cached_bytes": 0}
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:

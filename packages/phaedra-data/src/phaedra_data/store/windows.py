@@ -30,6 +30,10 @@ class StoredIds(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else super().__array_wrap__(array, context, False)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        plain = np.asarray(self)
+        return (StoredIds.of, (plain, self.periodic)) if self.periodic else plain.__reduce__()
+
     @property
     def periodic(self) -> tuple[bool, ...] | None:
         """None for a crop, whose edges are not the field's."""
@@ -78,6 +82,8 @@ class TokenWindows(Sequence[Window]):
         return f"<{len(self):,} windows{frames} of {self.store.path}>"
 
     def rows(self, index: int) -> list[Row]:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no window {index} among {len(self):,}.")
         trajectory, start, stop, symmetry = self.spans[index]
         return [self.store.row(trajectory, frame, symmetry) for frame in range(start, stop)]
 
