@@ -34,6 +34,12 @@ def hub(monkeypatch, tmp_path):
             "HF_HUB_DISABLE_XET": True,
         }.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
+
+        def stay_here(request):
+            assert str(request.url).startswith(f"{server.address}/"), request.url
+
+        hooks = huggingface_hub.get_session().event_hooks
+        monkeypatch.setitem(hooks, "request", [stay_here, *hooks["request"]])
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         monkeypatch.chdir(tmp_path)
         yield server

@@ -15,7 +15,7 @@ import phaedra_stack as ps
 from phaedra_data import DataWarning, TokenStore, open_source
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.stores import channels
-from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, PhaedraTokens
+from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tokens lose much")
 
@@ -241,7 +241,7 @@ def test_a_large_error_gets_a_warning_that_names_a_better_choice(encoded, drifti
     noise = drifting(3).assign(
         u=lambda d: d.u.copy(data=np.random.default_rng(0).random(d.u.shape))
     )
-    with pytest.warns(DataWarning, match=r"much of u:.*standard deviation") as caught:
+    with pytest.warns(DataWarning, match=r"much of u:.*standard deviation.*physics-2x2") as caught:
         error = encoded(noise).manifest.fidelity["u"].rms_error
     assert encoded(noise, **caught[0].message.options).manifest.fidelity["u"].rms_error < error
     with pytest.warns(DataWarning, match="change between frames"):
@@ -273,8 +273,7 @@ def test_lines_and_volumes_come_back_with_their_holes_and_dry_points(encoded, tm
     given = xr.Dataset({"u": (dims, np.sin(2 * np.pi * sum(points)))}, {"time": times})
     given["wet"] = np.maximum(given.u, 0).transpose("sample", "time", *reversed(size))
     given.u[1, 2, ..., 3] = np.nan
-    line = PhaedraTokenizer(PhaedraConfig.from_preset("physics-4")) if len(size) == 1 else None
-    store = encoded(given, {"rank": len(size), "periodic": True}, split="train", tokenizer=line)
+    store = encoded(given, {"rank": len(size), "periodic": True}, split="train")
     ps.decode_store(store, tmp_path / "back.nc")
     written, window = xr.load_dataset(tmp_path / "back.nc"), store.windows(2, even=False)[4]
     xr.testing.assert_allclose(written, given, atol=0.3)

@@ -20,7 +20,7 @@ from phaedra_tokenizer import PhaedraTokenizer, bundled_names
 SHARE_OF_CHANGE, SHARE_OF_DEVIATION = 0.25, 0.05
 # The change between frames is measured at about this many points of each field.
 _CHANGE_POINTS = 2**12
-_BEST_EFFORT = 3
+_BEST_EFFORT, _GAIN_OF_EFFORT = 3, 1.1
 
 
 @dataclass
@@ -141,12 +141,14 @@ def warn_of_large_errors(
 
 def _better(tokenizer: PhaedraTokenizer, effort: int, excess: float) -> tuple[str, dict[str, Any]]:
     """The cheapest choice that is likely to bring an error of `excess` times its bound under it."""
-    config, harder = tokenizer.config, {"effort": _BEST_EFFORT}
-    is_line = getattr(config, "rank", 2) == 1
-    finer = "physics-4x4" if config.patch_size > 4 and excess < 2 else "physics-2x2"
-    can_refine = config.patch_size > 2 and not is_line and finer in bundled_names()
-    if effort < _BEST_EFFORT and (excess < 1.1 or not can_refine):
-        return "$effort would do a little better, and train-tokenizer on this data more.", harder
+    config = tokenizer.config
+    can_search = effort < _BEST_EFFORT and _BEST_EFFORT in tokenizer.efforts
+    can_refine = config.patch_size > 2 and config.rank == 2
+    if can_search and (excess < _GAIN_OF_EFFORT or not can_refine):
+        advice = "$effort would do a little better, and train-tokenizer on this data more."
+        return advice, {"effort": _BEST_EFFORT}
     if can_refine:
+        middling = "physics-4x4" if "physics-4x4" in bundled_names() else "compact-4x4"
+        finer = middling if config.patch_size > 4 and excess < 2 else "physics-2x2"
         return "$tokenizer would do better, with more tokens.", {"tokenizer": finer}
     return "A tokenizer that train-tokenizer has tuned on this data would do better.", {}
