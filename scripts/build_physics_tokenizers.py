@@ -21,7 +21,7 @@ AUGMENTATION = Augmentation(scale=0.4, offset=0.3, faint=0.06)
 # For each phase of a training: the recipe, the side of a crop in tokens, and the steps.
 PHASES = {
     "physics-2x2": [(Recipe(8, 0.005, 0.015), 12, 2400), (Recipe(16, 0.003, 0.008), 12, 1216)],
-    "physics-4": [(Recipe(32, 0.005, 0.015), 32, 2400)],
+    "physics-4": [(Recipe(32, 0.005, 0.015), 32, 2400), (Recipe(64, 0.003, 0.008), 32, 576)],
 }
 
 
