@@ -103,3 +103,9 @@ def test_a_reconstruction_in_other_units_is_converted(drifting):
     given = drifting(1).u
     other = (100 * (given + 0.1 * given.std())).assign_attrs(units="cm s-1")
     assert ps.evaluate(given, reconstruction=other).nmae.item() == pytest.approx(10)
+
+
+def test_data_of_another_rank_than_the_models_is_sent_to_a_training(refused, drifting):
+    drifting(1).isel(y=0).to_netcdf("lines.nc")
+    message = refused("forecast lines.nc --model compact-flows --steps 1 --out f.nc")
+    assert "is for a plane" in message and "encode --rank 1 and train-ar" in message

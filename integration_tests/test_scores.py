@@ -12,6 +12,7 @@ from phaedra_data import DataWarning, open_source
 from phaedra_stack.api.forecasts import lead_times
 from phaedra_stack.evaluation.climatology import Climatology
 from phaedra_stack.evaluation.interpolation import interpolations
+from phaedra_stack.evaluation.pictures import CAPTIONS
 from phaedra_stack.evaluation.predictions import with_hidden_points
 
 GRID = ["x", "y"]
@@ -133,3 +134,13 @@ def test_leads_are_numbers_or_spans():
     for unclear in ("6h,12", "soon"):
         with pytest.raises(ps.UsageError, match="a unit with each"):
             lead_times(unclear)
+
+
+@pytest.mark.parametrize(("family", "rank"), [("burgers-1d", 1), ("burgers-3d", 3)])
+def test_forecasts_of_lines_and_volumes_are_read_at_the_models_rank(phaedra, family, rank):
+    runs = ps.simulate(family, resolution=16, frames=3)
+    model = ps.train_ar(ps.encode(runs, "store", rank=rank, split="train"), "model", steps=1)
+    scores, grid = ps.evaluate(runs, model=model, report="r.html"), list("xyz"[:rank])
+    squares = ((ps.forecast(runs, model, 2) - runs).to_dataarray() ** 2).mean(["sample", *grid])
+    assert_same(scores.rmse, squares**0.5)
+    assert CAPTIONS[rank] in Path("r.html").read_text()

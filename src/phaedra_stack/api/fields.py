@@ -101,6 +101,7 @@ def decode(
         tokenizer: Where the store's tokenizer is, if it has moved.
     """
     tokens = store_of(store)
+    tokenizer = tokenizer or getattr(tokens, "tokenizer", None)
     from phaedra_stack.stores import decoding
 
     if out is None:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import xarray as xr
 
 import phaedra_data
-from phaedra_data import DataWarning, ReadOptions, Source
+from phaedra_data import DataError, DataWarning, ReadOptions, Source
+from phaedra_data.core.grid import RANKS
 from phaedra_data.core.names import listing
 from phaedra_stack.errors import UsageError
 from phaedra_stack.words import as_names
@@ -77,7 +78,18 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
         return source_of(data, reading)
     parameters = dict.fromkeys([*as_names(reading.get("parameters", ())), *forecaster.parameters])
     options = {**reading, "parameters": list(parameters)}
-    return source_of(data, options, rank=forecaster.description.grid.rank)
+    rank = forecaster.description.grid.rank
+    try:
+        return source_of(data, options, rank=rank)
+    except DataError as error:
+        if error.options.get("rank", rank) in (rank, ...):
+            raise
+        # Reading at that rank would only bring another refusal.
+        raise UsageError(
+            f"The model is for a {RANKS[rank]}, and the input is none. Give it such data, or make "
+            "a model for this with encode $rank and train-ar.",
+            rank=error.options["rank"],
+        ) from error
 
 
 def _warn_of_skipped(sources: Sequence[Source]) -> None:

@@ -184,8 +184,8 @@ def _defined_mean(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 def _as_lists(arrays: dict[str, np.ndarray]) -> Curves:
-    """With None for NaN, which JSON lacks."""
+    """With None for NaN and infinity, which JSON lacks."""
     return {
-        name: np.where(np.isnan(array), np.array(None), array).tolist()
+        name: np.where(np.isfinite(array), array, np.array(None)).tolist()
         for name, array in arrays.items()
     }
