@@ -63,6 +63,6 @@ def count_below(restored: np.ndarray, std: float) -> np.ndarray:
     return np.searchsorted(small, (std * THRESHOLDS).astype(small.dtype), "right")
 
 
-def fitted_threshold(below: Sequence[float], dry_points: float, std: float) -> float:
+def fitted_threshold(below: np.ndarray, dry_points: float, std: float) -> float:
     """The one that leaves as many points dry as there were, so the wet area stays unbiased."""
-    return float(std * THRESHOLDS[np.abs(np.subtract(below, dry_points)).argmin()])
+    return float(std * THRESHOLDS[np.abs(below - dry_points).argmin()])

@@ -28,8 +28,8 @@ def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
         attrs = dict(variable.attrs)
         if all(channel.non_negative for channel in array.channels.values()):
             attrs["valid_min"] = array.dtype.type(0)
-        data = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array))
-        variables[name] = xr.Variable(variable.dims, data, attrs)
+        lazy: Any = indexing.LazilyIndexedArray(array)
+        variables[name] = xr.Variable(variable.dims, indexing.CopyOnWriteArray(lazy), attrs)
     return with_parameters(description).assign(variables)
 
 

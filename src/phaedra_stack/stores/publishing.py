@@ -47,12 +47,12 @@ def push_store(
     names = [file.relative_to(store.path).as_posix() for file in store.files]
     names += TOKENIZER_COPY * (manifest.tokenizer == TOKENIZER_FOLDER)
     files: dict[str, Path | bytes] = {name: store.path / name for name in names}
-    shards = {}
+    shards: dict[str, Path] = {}
     if len(files) >= repository.FILES_PER_COMMIT:
         manifest = manifest.relocated(_folder_of_its_own(manifest), SHARDS_PER_FOLDER)
-        shards = {
-            new.file: files.pop(old.file) for old, new in zip(local, manifest.shards, strict=True)
-        }
+        for old, new in zip(local, manifest.shards, strict=True):
+            shards[new.file] = store.path / old.file
+            del files[old.file]
         files[MANIFEST_FILE] = manifest.to_json().encode()
     card = _card(store, manifest, repo_id, license, options)
     files[hub.CARD_FILE] = card.encode()
