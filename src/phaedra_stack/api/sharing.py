@@ -1,9 +1,11 @@
 """A tokenizer, a surrogate or a store is published."""
 
+from pathlib import Path
 from typing import Any
 
 from phaedra_stack.api.inputs import ModelLike, StoreLike, TokenizerLike
 from phaedra_stack.api.quiet import without_loading_bars
+from phaedra_stack.errors import UsageError
 
 
 @without_loading_bars()
@@ -32,4 +34,10 @@ def push(
     }
     if hasattr(folder, "push_to_hub"):
         return folder.push_to_hub(repository, license, **place, **hub_options)
-    return push_to_hub(folder, repository, license, **place, **hub_options)
+    # A store of phaedra_data cannot publish itself.
+    path = folder if isinstance(folder, str | Path) else getattr(folder, "path", None)
+    if path is None:
+        raise UsageError(
+            f"A {type(folder).__name__} cannot be published. Give a store, a model or its folder."
+        )
+    return push_to_hub(path, repository, license, **place, **hub_options)

@@ -65,10 +65,11 @@ def forecast_report(scores: ForecastScores, title: str) -> str:
 
 
 def _overview(scores: ForecastScores) -> Figure:
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    _by_step(axes, scores.by_method("vrmse"), "VRMSE")
-    if any((curve > 0).any() for curve in scores.by_method("vrmse").values()):
+    figure = Figure(figsize=(9.6, 3.8), layout="constrained")
+    axes, curves = figure.subplots(), scores.by_method("vrmse")
+    _by_step(axes, curves, "VRMSE")
+    # Bars rise from zero, which a log scale lacks.
+    if len(scores.steps) > 1 and any((curve > 0).any() for curve in curves.values()):
         axes.set_yscale("log", nonpositive="mask")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
@@ -103,7 +104,10 @@ def _details(scores: ForecastScores, channel: str) -> Figure:
     panels = (figure.add_subplot(rows, 3, number) for number in range(1, 3 * rows + 1))
     for title, found in curves.items():
         _by_step(next(panels), found, title)
-    shared = {line.get_label(): line for a in figure.axes for line in (*a.lines, *a.containers)}
+    shared: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        shared |= dict(zip(labels, handles, strict=True))
     figure.legend(handles=[*shared.values()], loc="outside upper center", ncols=4, frameon=False)
     for chart in charts:
         chart(next(panels), scores, channel)

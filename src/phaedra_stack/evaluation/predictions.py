@@ -49,9 +49,9 @@ def evaluate_predictions(
         sampled.alarms = plan.alarms
     normals = Climatology(climatology or source, trained.only(names))
     scores = ForecastScores(range(1, 2), trained, forecaster.task, members)
-    for place in progress(
-        "Scoring", sum(source.description.lengths), source.frames(), unit="frame"
-    ):
+    places = progress("Scoring", sum(source.description.lengths), source.frames(), unit="frame")
+    for trajectory, number in places:
+        place = trajectory, number
         frame, ensemble = plan.frame(*place), sampled and sampled.frame(*place)
         scores.starts.append(place)
         for channel in plan.predicted:
