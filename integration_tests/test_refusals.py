@@ -18,7 +18,7 @@ import pytest
         ("decode STORE --out back.nc --tokenizer compact-8x8", "another tokenizer"),
         ("simulate ns-gaus --out a.nc", "ns-gauss"),
         ("train-tokenizer DATA --out model --preset tiny", "paper-4x4"),
-        ("train-ar STORE --out model --preset tiny", "small, medium"),
+        ("train-ar STORE --out model --preset tiny", "small, base, medium"),
         ("train-ar STORE --out model --given w", "no variable 'w'"),
         ("train-ar STORE --out model --context 4", "no 5 evenly spaced"),
         ("train-ar STORE --out model --minutes 0", "positive"),

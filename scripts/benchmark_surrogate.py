@@ -66,7 +66,8 @@ def apebench_files(bench: Bench, name: str) -> tuple[Path, Path]:
 
 def apebench(bench: Bench, name: str) -> Result:
     (rank, minutes, _), (train, test) = APEBENCH[name], apebench_files(bench, name)
-    store, runs = bench.store(name, train, rank), xr.load_dataset(test)
+    kept = xr.open_dataset(train).isel(sample=slice(bench.trajectories))
+    store, runs = bench.store(name, kept, rank), xr.load_dataset(test)
     conserved = list(map(str, runs)) if name in CONSERVING else []
     model, result = bench.trained(
         name, store, minutes, symmetries=name in MIRRORED, conserve=conserved
@@ -137,7 +138,7 @@ def main() -> None:
     parser.add_argument("--series", type=Path, help="a dated series with several frames a day")
     parser.add_argument("--tokenizer", default="physics-2x2")
     parser.add_argument("--time-share", type=float, default=1, help="of each row's training time")
-    parser.add_argument("--trajectories", type=int, default=100, help="of each of our flows")
+    parser.add_argument("--trajectories", type=int, default=100, help="to train on, at most")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.out, options.tokenizer, options.time_share, options.trajectories)

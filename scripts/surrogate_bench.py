@@ -29,7 +29,7 @@ class Bench:
     trajectories: int = 100
 
     def cached(self, name: str, compute: Callable[[], Result]) -> Result:
-        file = self.out / f"{name}-{self.tokenizer}-{self.time_share:g}.json"
+        file = self.out / f"{name}-{self.tokenizer}-{self.trajectories}-{self.time_share:g}.json"
         if not file.exists():
             file.write_text(json.dumps(compute()))
         return json.loads(file.read_text())
@@ -41,7 +41,7 @@ class Bench:
 
     def store(self, name: str, data: Any, rank: int = 2, split: Any = (0.9, 0.1, 0)) -> Any:
         tokenizer = default_tokenizer(1) if rank == 1 else self.tokenizer
-        if not (folder := self.out / f"{name}-{tokenizer}").exists():
+        if not (folder := self.out / f"{name}-{tokenizer}-{self.trajectories}").exists():
             ps.encode_source(open_source(data, rank=rank), folder, tokenizer, split=split)
         return ps.TokenStore(folder)
 

@@ -17,7 +17,7 @@ from phaedra_stack.training.examples import Rng, StoreExamples
 from phaedra_stack.training.unnamed import UnnamedExamples
 
 # The last part of a training runs on the model's own rollouts, of this many steps.
-ROLLOUT_STEPS, ROLLOUTS_FROM = 3, 0.6
+ROLLOUT_STEPS, ROLLOUTS_FROM = 3, 0.8
 # Near the mean, in deviations. It is the unit of `context_noise`.
 AMPLITUDE_LEVEL = 20 / 1023
 _SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8

@@ -1,7 +1,7 @@
 """What the two ways of training a surrogate share: on decoded fields, and on the ids themselves."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from torch.utils.data import Dataset
@@ -16,7 +16,6 @@ from phaedra_stack.training.settings import Recipe, Settings
 from phaedra_stack.training.stores import LaidOutStore, Request
 from phaedra_stack.training.trained import TrainedModel
 
-RECIPE = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
 WIDE = Recipe(batch_size=8, rate=0.0005, matrix_rate=0.004, mixed_precision=True)
 WIDE_FROM = 384
 
@@ -32,9 +31,8 @@ class Plan:
     base: TrainedModel | None
     noise: float | None
 
-    def recipe(self, model: PreTrainedModel, batch_size: int = RECIPE.batch_size) -> Recipe:
-        wide = model.config.hidden_size >= WIDE_FROM
-        return WIDE if wide else replace(RECIPE, batch_size=batch_size)
+    def recipe(self, model: PreTrainedModel, narrow: Recipe) -> Recipe:
+        return WIDE if model.config.hidden_size >= WIDE_FROM else narrow
 
     def identity(self, noise: float) -> list[Any]:
         """A checkpoint is resumed only by a run for which this prints the same."""

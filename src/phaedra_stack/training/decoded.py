@@ -33,7 +33,8 @@ class DecodedFrames:
         self.numbers = {key: number for number, key in enumerate(self.keys)}
         fits = 4 * points * len(self.keys) <= most_bytes
         # A frame is always decoded with the same others, so its last digits are always the same.
-        self.block = max(1, _BLOCK_POINTS // points) if fits else 1
+        together = _BLOCK_POINTS * (16 if tokenizer.device.type == "cuda" else 1)
+        self.block = max(1, together // points) if fits else 1
         self.most_blocks = max(2, most_bytes // (4 * points * self.block) + 1)
         self.blocks: OrderedDict[int, Sequence[Tensor]] = OrderedDict()
 

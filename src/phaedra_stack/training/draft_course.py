@@ -22,10 +22,12 @@ from phaedra_stack.training.decoded import DecodedFrames, cache_bytes
 from phaedra_stack.training.examples import StoreExamples
 from phaedra_stack.training.loop import Summary
 from phaedra_stack.training.paths import fitted_path
+from phaedra_stack.training.settings import Recipe
 from phaedra_stack.training.stores import LaidOutStore, lay_out
 from phaedra_stack.training.unnamed import MOST_FRAMES, PLACEHOLDERS, UnnamedExamples
 from phaedra_stack.training.validation import HeldOutRuns, Validation
 
+RATE, MATRIX_RATE = 0.0045, 0.015
 # A validation, and a measurement after the training, each predict this share of the sites that are
 # trained on, within these bounds.
 _VALIDATED, _CALIBRATED = (1 / 64, 2**9, 2**15), (1 / 16, 2**10, 2**17)
@@ -60,7 +62,7 @@ class DraftCourse(Course):
         conserved = _conserved_channels(plan, physics.conserve)
         self.model = self._model(conserved)
         sizes = [store.description.grid.size for store in stores]
-        self.recipe = plan.recipe(self.model, batch_size_for(sizes))
+        self.recipe = plan.recipe(self.model, Recipe(batch_size_for(sizes), RATE, MATRIX_RATE))
         self.batch = self.recipe.global_batch(plan.settings)
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
         self.monitor = Validation(self.sources, self._sites(*_VALIDATED))

@@ -12,6 +12,7 @@ from phaedra_stack.errors import UsageError
 from phaedra_stack.training.courses import Course, Plan, new_config
 from phaedra_stack.training.loop import Summary
 from phaedra_stack.training.sequences import CONTEXT_NOISE, Sequences
+from phaedra_stack.training.settings import Recipe
 from phaedra_stack.training.stores import LaidOutStore
 from phaedra_stack.training.token_validation import (
     held_out_runs,
@@ -19,13 +20,15 @@ from phaedra_stack.training.token_validation import (
     with_fitted_noise,
 )
 
+RECIPE = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
+
 
 class TokenCourse(Course):
     def __init__(self, plan: Plan) -> None:
         self.plan, self.model, self.monitor = plan, _model(plan), None
         noise, self.recipe = (
             CONTEXT_NOISE if plan.noise is None else plan.noise,
-            plan.recipe(self.model),
+            plan.recipe(self.model, RECIPE),
         )
         batch = self.recipe.global_batch(plan.settings)
         self.samples = sequences = Sequences(

@@ -19,6 +19,7 @@ NETWORK_SIZES = (
 )
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
+    "base": {"hidden_size": 96, "filtered_channels": 24},
     "medium": {
         "hidden_size": 192,
         "num_hidden_layers": 10,
