@@ -1,93 +1,178 @@
-"""`compact-flows` on its families and on a new equation, its ensembles, and a stock Llama.
+"""A pretrained surrogate on problems that it has not seen, and on the flows that it has.
 
-python scripts/benchmark_foundation.py --out benchmark
+    python scripts/benchmark_foundation.py --out benchmark --series era5.grib
+
+The same command continues a run that was stopped. Gray-Scott needs the `apebench` group.
 """
 
 import argparse
-import time
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import xarray as xr
+from joblib import Parallel, delayed
+
+import phaedra_stack as ps
+from benchmark_surrogate import SEEN_SHARE, apebench_files, first_variable
 from measuring import print_header, print_row
-from phaedra_data import open_source
+from phaedra_data import DataWarning, open_source
 from phaedra_data.simulate import TRAINING_FAMILIES
-from phaedra_stack import Forecaster, Settings, evaluate_forecasts, train_surrogate
-from simulations import simulated, tokenized
+from surrogate_bench import Bench, Result, as_array
 
-PARTS = ("families", "transfer", "llama")
-STEPS, SHOWN, MEMBERS = 14, (0, 3, 13), 8
-TITLES = ["1 step", "4 steps", "14 steps"]
+PROBLEMS = ("shallow-water", "kuramoto-sivashinsky", "gray-scott", "darcy", "series")
+STEPS, FRAMES_SEEN, FEW_RUNS, FEW_SAMPLES, A_WEEK = 14, 4, 4, 64, 168
 
 
-def shown(curve: list[Any]) -> list[float]:
-    return [curve[step] for step in SHOWN]
+@dataclass
+class Problem:
+    """`test` has runs of `FRAMES_SEEN + STEPS` frames, or steady samples."""
+
+    few: xr.Dataset
+    whole: xr.Dataset
+    test: Any
+    options: dict[str, Any] = field(default_factory=dict)
 
 
-def families(out: Path, model: str) -> None:
-    """Four unseen runs of each family. The ensemble's scores are of the first two."""
-    forecaster, ensembles = Forecaster.from_pretrained(model), {}
-    print_header(["Relative L1, %", *TITLES, "Persistence, 14 steps"])
-    for family in TRAINING_FAMILIES:
-        file = simulated(out, family, "test", 8, 2)
-        curves = evaluate_forecasts(
-            forecaster, open_source(file, select={"sample": "0:3"}), STEPS
-        ).curves()
-        print_row(family, *shown(curves["forecast"]), curves["persistence"][-1])
-        if family in ("ns-gauss", "ce-kh", "ce-crp"):
-            few = open_source(file, select={"sample": "0:1"})
-            ensembles[family] = evaluate_forecasts(forecaster, few, STEPS, members=MEMBERS)
-    print_header([f"{MEMBERS} members", "", *TITLES])
-    for family, scores in ensembles.items():
-        print_row(family, "Median forecast, relative L1, %", *shown(scores.curves()["forecast"]))
-        print_row("", "CRPS, %", *shown(scores.ensemble()["relative_crps"]))
-        print_row("", "Spread / error", *shown(scores.ensemble()["spread_to_error"]))
+def problem(bench: Bench, name: str, series: Path) -> Problem:
+    if name == "series":
+        data = first_variable(series)
+        seen, length = round(SEEN_SHARE * data.sizes["time"]), FRAMES_SEEN + STEPS
+        starts = range(seen, data.sizes["time"] - length, 10)
+        test = [data.isel(time=slice(start, start + length)) for start in starts]
+        weeks = (data.isel(time=slice(first, seen)) for first in (seen - A_WEEK, 0))
+        return Problem(next(weeks), next(weeks), test, {"given": ["time_of_day"]})
+    if name == "darcy":
+        whole, test = (
+            bench.runs(name, *kind, resolution=64) for kind in (("train", 256), ("test", 32))
+        )
+        return Problem(
+            whole.isel(sample=slice(FEW_SAMPLES)), whole, test, {"task": "map", "given": ["a"]}
+        )
+    if name == "gray-scott":
+        whole, test = map(xr.load_dataset, apebench_files(bench, name))
+    else:
+        whole, test = bench.runs(name, "train"), bench.runs(name, "test")
+    test = [
+        test.isel(sample=i, time=slice(FRAMES_SEEN + STEPS)) for i in range(test.sizes["sample"])
+    ]
+    return Problem(whole.isel(sample=slice(FEW_RUNS)), whole, test)
 
 
-def transfer(out: Path, model: str, family: str, steps: int) -> None:
-    """The same network, steps and rate for each."""
-    test = open_source(simulated(out, family, "test", 8, 2))
-    print_header([f"`{family}`, relative L1, %", "Trajectories", *TITLES])
-    for start, count in ((model, 16), (None, 16), (None, 64)):
-        store = tokenized(simulated(out, family, "train", count, 1))
-        folder = out / f"{family}-{count}-{'tuned' if start else 'scratch'}-{steps}"
-        train_surrogate(store, folder, Settings(steps=steps, resume=True), start=start)
-        curves = evaluate_forecasts(Forecaster.from_pretrained(folder), test, STEPS).curves()
-        print_row("Fine-tuned" if start else "From scratch", count, *shown(curves["forecast"]))
-    print_row("Persistence", "", *shown(curves["persistence"]))
+def vrmse(estimate: np.ndarray, truth: np.ndarray) -> float:
+    """Of [..., H, W], as a mean over the rest."""
+    return float(np.mean(np.sqrt(np.mean((estimate - truth) ** 2, (-2, -1))) / truth.std((-2, -1))))
 
 
-def llama(out: Path, minutes: float) -> None:
-    """On 32x32 fields, whose frames are 256 tokens."""
-    store = tokenized(simulated(out, "ns-gauss", "coarse-train", 100, 1, resolution=32))
-    test = open_source(simulated(out, "ns-gauss", "coarse-test", 2, 2, resolution=32))
-    print_header(["Relative L1, %", *TITLES, "Parameters", "Training steps", "Seconds a frame"])
-    for preset in ("small", "llama"):
-        folder = out / f"coarse-{preset}"
-        summary = train_surrogate(store, folder, Settings(minutes=minutes), preset, overwrite=True)
-        forecaster, started = Forecaster.from_pretrained(folder), time.perf_counter()
-        forecaster.forecast(test, 2)
-        seconds = (time.perf_counter() - started) / 4
-        curves = evaluate_forecasts(forecaster, test, STEPS).curves()
-        sizes = f"{forecaster.model.num_parameters():,}", f"{summary.steps:,}"
-        print_row(f"`{preset}`", *shown(curves["forecast"]), *sizes, seconds)
-    print_row("Persistence", *shown(curves["persistence"]), "", "", "")
+def forecast_error(model: Any, runs: list[xr.Dataset], steps: int) -> float:
+    forecasts = (model.forecast(run, steps, FRAMES_SEEN - 1) for run in runs)
+    truths = [as_array(run, 1)[FRAMES_SEEN:][:steps] for run in runs]
+    return vrmse(np.stack([as_array(one, 1) for one in forecasts]), np.stack(truths))
+
+
+def trained_error(
+    bench: Bench, name: str, task: Problem, start: str | None, settings: ps.Settings
+) -> Result:
+    kind, data = ("few", task.few) if settings.steps else ("whole", task.whole)
+    folder = bench.out / f"{name}-{kind}-{'tuned' if start else 'scratch'}"
+    store = bench.store(f"{name}-{kind}", data, split=None)
+    summary = ps.train_surrogate(
+        store, folder, settings, start=start, overwrite=True, **task.options
+    )
+    model = ps.Forecaster.from_pretrained(folder)
+    if model.task == "map":
+        error = vrmse(model.predict(task.test[["a"]]).u.values, task.test.u.values)
+    else:
+        error = forecast_error(model, task.test, STEPS)
+    return {"error": error, "steps": summary.steps}
+
+
+def untrained(model: str, runs: list[xr.Dataset]) -> Result:
+    before, last, truth = np.stack([as_array(run, 1)[FRAMES_SEEN - 2 :][:3] for run in runs], 1)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        error = forecast_error(ps.Forecaster.from_pretrained(model), runs, 1)
+    return {
+        "model": error,
+        "persistence": vrmse(last, truth),
+        "line": vrmse(2 * last - before, truth),
+    }
+
+
+def measured(bench: Bench, name: str, options: argparse.Namespace) -> Result:
+    task, result = problem(bench, name, options.series), {}
+    lengths = {
+        f"few-{seed}": ps.Settings(steps=options.steps, seed=seed) for seed in range(options.seeds)
+    }
+    lengths |= {"whole": ps.Settings(minutes=options.minutes)} if options.minutes else {}
+    if name != "darcy":
+        result["untrained"] = bench.cached(
+            f"{name}-untrained", partial(untrained, options.model, task.test)
+        )
+    for key, settings in lengths.items():
+        for label, start in (("tuned", options.model), ("scratch", None)):
+            train = partial(trained_error, bench, name, task, start, settings)
+            errors = result.setdefault(f"{key.partition('-')[0]} {label}", [])
+            errors.append(bench.cached(f"{name}-{key}-{label}", train)["error"])
+    return result
+
+
+def known_family(bench: Bench, family: str, model: str) -> Result:
+    """Relative L1 after 14 steps, on four unseen runs."""
+    runs = open_source(bench.runs(family, "test", 4))
+    return {
+        name: ps.evaluate_forecasts(ps.Forecaster.from_pretrained(name), runs, STEPS).curves()[
+            "forecast"
+        ][-1]
+        for name in (model, "compact-flows")
+    }
+
+
+def print_tables(results: dict[str, Result], families: dict[str, Result]) -> None:
+    columns = ("few tuned", "few scratch", "whole tuned", "whole scratch")
+    print_header(["VRMSE", "Little data: fine-tuned", "scratch", "All data: fine-tuned", "scratch"])
+    for name, result in results.items():
+        print_row(
+            name, *(f"{np.mean(result[key]):.4f}" if key in result else "" for key in columns)
+        )
+    print_header(["VRMSE of one step", "No training", "Persistence", "Linear extrapolation"])
+    for name in (name for name in results if "untrained" in results[name]):
+        print_row(name, *(f"{error:.4f}" for error in results[name]["untrained"].values()))
+    print_header(["Relative L1 after 14 steps, %", "This model", "`compact-flows`"])
+    for family, errors in families.items():
+        print_row(f"`{family}`", *errors.values())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--model", default="compact-flows")
-    parser.add_argument("--family", default="allen-cahn", help="the equation to fine-tune on")
-    parser.add_argument("--steps", type=int, default=600, help="of each training on that equation")
-    parser.add_argument("--minutes", type=float, default=1.5, help="for Llama and for its rival")
+    parser.add_argument("--model", default="compact-physics")
+    parser.add_argument("--series", type=Path, help="an hourly series")
+    parser.add_argument("--problems", nargs="*", choices=PROBLEMS, default=PROBLEMS)
+    parser.add_argument(
+        "--families", nargs="*", choices=TRAINING_FAMILIES, default=TRAINING_FAMILIES
+    )
+    parser.add_argument("--steps", type=int, default=600, help="of each training on little data")
+    parser.add_argument("--seeds", type=int, default=3, help="of each training on little data")
+    parser.add_argument("--minutes", type=float, default=3, help="of each training on all the data")
+    parser.add_argument("--trajectories", type=int, default=32)
+    parser.add_argument(
+        "--workers", type=int, default=1, help="problems at once; spoils the timed rows"
+    )
     options = parser.parse_args()
-    if "families" in options.parts:
-        families(options.out, options.model)
-    if "transfer" in options.parts:
-        transfer(options.out, options.model, options.family, options.steps)
-    if "llama" in options.parts:
-        llama(options.out, options.minutes)
+    options.out.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.out, "physics-2x2", trajectories=options.trajectories)
+    names = [name for name in options.problems if name != "series" or options.series]
+    jobs = [delayed(measured)(bench, name, options) for name in names]
+    for family in options.families:
+        measure = partial(known_family, bench, family, options.model)
+        jobs.append(delayed(bench.cached)(f"{family}-known", measure))
+    done = iter(Parallel(options.workers)(jobs))
+    print_tables(
+        dict(zip(names, done, strict=False)), dict(zip(options.families, done, strict=True))
+    )
 
 
 if __name__ == "__main__":

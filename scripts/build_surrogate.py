@@ -1,6 +1,7 @@
-"""Rebuilds `compact-flows` from seeds: simulates six families, tokenizes them, and trains.
+"""Rebuilds a bundled surrogate from seeds: simulates its corpus, tokenizes it, and trains.
 
     python scripts/build_surrogate.py --out rebuilt
+    accelerate launch scripts/build_surrogate.py --out rebuilt --preset large
 
 The same command continues a run that was stopped.
 """
@@ -8,25 +9,78 @@ The same command continues a run that was stopped.
 import argparse
 from pathlib import Path
 
+from joblib import Parallel, delayed
+
+from phaedra_data import TokenStore
+from phaedra_data.simulate.families import CORPUS_FAMILIES, TRAINING_FAMILIES
 from phaedra_stack import Settings, train_surrogate
+from phaedra_stack.runtime import on_main
+from phaedra_stack.training.loop import Summary
 from simulations import simulated, tokenized
 
-SEED, STEPS = 1, 16_000
-TRAJECTORIES = {"ns-gauss": 100, "ce-kh": 100, "ce-crp": 100}
-TRAJECTORIES |= {"ns-sines": 40, "ce-rp": 40, "ce-gauss": 40}
+SEED, TOKENIZER = 1, "physics-2x2"
+# Each family's runs. Darcy flow is left out, as the steady problem that the model is tested on.
+FLOWS = dict.fromkeys(TRAINING_FAMILIES, 48)
+UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | {"poisson": 480}
+SIDES, FRAMES = (32, 48, 64), 14
+
+
+def compact_flows(out: Path) -> Summary:
+    counts = {
+        "ns-gauss": 100,
+        "ce-kh": 100,
+        "ce-crp": 100,
+        "ns-sines": 40,
+        "ce-rp": 40,
+        "ce-gauss": 40,
+    }
+    stores = [
+        tokenized(simulated(out, name, "train", count, SEED)) for name, count in counts.items()
+    ]
+    settings = Settings(steps=16_000, resume=True)
+    return train_surrogate(stores, out / "compact-flows", settings, context_noise=0.6, drafts=False)
+
+
+def prepared(out: Path, family: str, count: int, side: int | None) -> Path:
+    if side is None:
+        file, split = simulated(out, family, "train", count, SEED), (0.92, 0.08, 0)
+    else:
+        options = {"resolution": side, "frames": FRAMES}
+        file, split = simulated(out, family, f"side-{side}", count, SEED + side, **options), "train"
+    return tokenized(file, TOKENIZER, split).path
+
+
+def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
+    jobs = [(name, count, None) for name, count in FLOWS.items()]
+    jobs += [(name, count // len(SIDES), side) for name, count in UNNAMED.items() for side in SIDES]
+    work = (
+        delayed(prepared)(out, name, max(3, round(options.scale * n)), side)
+        for name, n, side in jobs
+    )
+    stores = list(map(TokenStore, on_main(lambda: Parallel(options.workers)(work))))
+    length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
+    settings = Settings(**length, batch_size=options.batch_size, resume=True)
+    named, unnamed = stores[: len(FLOWS)], stores[len(FLOWS) :]
+    return train_surrogate(
+        named, out / "compact-physics", settings, options.preset, unnamed=unnamed
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument(
+        "--name", choices=["compact-physics", "compact-flows"], default="compact-physics"
+    )
+    parser.add_argument("--preset", default="base")
+    parser.add_argument("--minutes", type=float, default=240)
+    parser.add_argument("--steps", type=int, help="in place of the minutes")
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
+    parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
     options = parser.parse_args()
-    stores = [
-        tokenized(simulated(options.out, family, "train", count, SEED))
-        for family, count in TRAJECTORIES.items()
-    ]
-    settings = Settings(steps=options.steps, resume=True)
-    print(train_surrogate(stores, options.out / "compact-flows", settings, context_noise=0.6))
+    is_flows = options.name == "compact-flows"
+    print(compact_flows(options.out) if is_flows else compact_physics(options.out, options))
 
 
 if __name__ == "__main__":

@@ -19,10 +19,8 @@ def simulated(
     return file
 
 
-def tokenized(file: Path, tokenizer: Path | None = None, **options: Any) -> TokenStore:
-    """Every trajectory is in the training split."""
-    store = file.with_name(f"{file.stem}-{tokenizer.name if tokenizer else 'tokens'}")
+def tokenized(file: Path, tokenizer: Path | str | None = None, split: Any = "train") -> TokenStore:
+    store = file.with_name(f"{file.stem}-{Path(tokenizer or 'tokens').name}")
     if not store.exists():
-        source = open_source(file, **options)
-        phaedra_stack.encode_source(source, store, tokenizer, split="train", resume=True)
+        phaedra_stack.encode_source(open_source(file), store, tokenizer, split=split, resume=True)
     return TokenStore(store)
