@@ -83,4 +83,6 @@ def test_a_launch_on_one_gpu_trains_as_the_plain_command_does(phaedra, trained, 
 
 def last_loss(folder):
     [state] = Path(folder).glob("checkpoint-*/trainer_state.json")
-    return [row["loss"] for row in json.loads(state.read_text())["log_history"] if "loss" in row][-1]
+    return [row["loss"] for row in json.loads(state.read_text())["log_history"] if "loss" in row][
+        -1
+    ]

@@ -166,6 +166,8 @@ def test_a_checkpoint_of_the_network_that_reads_ids_goes_on_as_that(phaedra, tra
     ps.train_surrogate(store, "model", ps.Settings(steps=1), drafts=False)
     resumed = ps.train_ar(store, "model", steps=2, resume=True)
     assert resumed.training.steps == 2 and not resumed.drafts
+    assert not ps.train_ar(store, "same", from_="model", steps=1).drafts
+    assert ps.train_ar(store, "held", from_="model", steps=1, conserve=["rho"]).drafts
 
 
 def test_fine_tuning_on_another_tokenizers_store_keeps_the_frame_level(phaedra, trained, drifting):

@@ -2,9 +2,9 @@ from itertools import islice
 
 import pytest
 import torch
-from phaedra_ar.networks.heads import Prediction
 
 from phaedra_ar import Noise, SequenceLayout, member_quantiles
+from phaedra_ar.networks.heads import Prediction
 
 LAYOUT = SequenceLayout(grid=(24, 32), variables=("u", "v"), periodic=(True, False))
 

@@ -24,7 +24,11 @@ from phaedra_stack.conditioning.parameters import (
     source_scalars,
 )
 
-_POOLS = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
+_POOLS: dict[int, Any] = {
+    1: F.adaptive_avg_pool1d,
+    2: F.adaptive_avg_pool2d,
+    3: F.adaptive_avg_pool3d,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +129,8 @@ class TrainedSource:
 
     def compact(self, conditions: torch.Tensor) -> torch.Tensor:
         """Conditions [..., P, *token grid] without the grid, unless a clock varies over it."""
-        return conditions if self.has_clock else conditions[(..., *[slice(1)] * self.layout.rank)]
+        corner: Any = (..., *[slice(1)] * self.layout.rank)
+        return conditions if self.has_clock else conditions[corner]
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Writes the description, and returns the rest for `load`."""

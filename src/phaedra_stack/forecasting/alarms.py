@@ -41,7 +41,8 @@ class Alarms:
                 f"{where}{'a member of ' * (len(members) > 1)}{name} reaches {worst:.4g}, far "
                 f"outside its training range of {low:.4g} to {high:.4g}. Do not trust it."
             )
-            self.outside[name] = min((step or 0, message), self.outside.get(name, (np.inf, "")))
+            case = (step or 0, message)
+            self.outside[name] = min(case, self.outside.get(name, case))
 
     def warn(self, negative_points: Mapping[str, int], unknown: bool) -> None:
         alarms = [DataWarning(message) for _, message in sorted(self.outside.values())]

@@ -201,9 +201,9 @@ def _checked_state(forecaster: TrainedModel, state: str | None) -> State | None:
         raise UsageError(f"$state is unknown. Use {' or '.join(State)}.", state=state)
     if typed == State.FIELDS and not forecaster.drafts:
         raise UsageError(
-            "This model reads ids, and has no fields to hand on. Leave out $state, or fine-tune it "
-            "with train-ar $from_.",
+            "This model reads ids, and has no fields to hand on. Leave out $state, or train a new "
+            "one with $preset.",
             state=...,
-            from_=...,
+            preset="small",
         )
     return State(typed)

@@ -118,9 +118,9 @@ class Forecaster(TrainedModel):
         """One step of a forecast of the training source of that number, as a torch module."""
         if not (isinstance(self.model, PhaedraForCausalLM) and self.drafts):
             raise UsageError(
-                "This model rounds to ids at every step, so it has no gradient. Fine-tune it with "
-                "train-ar $from_, which gives one that drafts fields.",
-                from_=...,
+                "This model rounds to ids at every step, so it has no gradient. Train a new one with "
+                "$preset, which drafts fields.",
+                preset="small",
             )
         if self.task != "forecast":
             raise UsageError(f"This model was trained for the task {self.task}. Use predict.")

@@ -65,8 +65,10 @@ class Prediction(MatchedInput):
 
     def fields(self) -> Iterator[Field]:
         total = sum(self.source.description.lengths)
-        for place in progress("Predicting", total, self.source.frames(), unit="frame"):
-            yield from self.written(self.frame(*place), *place, self.output_names)
+        for trajectory, frame in progress("Predicting", total, self.source.frames(), unit="frame"):
+            yield from self.written(
+                self.frame(trajectory, frame), trajectory, frame, self.output_names
+            )
         self.warn()
 
 

@@ -129,10 +129,13 @@ class Stepping:
         givens = tee(map(given_ids, for_givens), copies) if layout.givens else repeat(None)
         conditions = tee((one.conditions[None].to(model.device) for one in for_conditions), copies)
         digits = [len(stream.levels) for stream in codec.tokenizer.streams.values()]
-        draws = [member_quantiles(self.trained.noises, layout, digits, seed) for seed in self.seeds]
+        draws: list[Any] = [
+            member_quantiles(self.trained.noises, layout, digits, seed) for seed in self.seeds
+        ]
         rollouts = []
         for known, parameters, quantiles in zip(givens, conditions, draws or [None], strict=False):
-            ids, options = prompt.to(model.device), {"givens": known, "quantiles": quantiles}
+            ids = prompt.to(model.device)
+            options: dict[str, Any] = {"givens": known, "quantiles": quantiles}
             if isinstance(model, PhaedraForCausalLM):
                 rollouts.append(model.frames_after(ids, layout, parameters, **options))
             else:

@@ -63,7 +63,7 @@ def _one_step_drafts(
     model: PhaedraForCausalLM, runs: HeldOutRuns, batch: Examples
 ) -> tuple[Tensor, Tensor]:
     """Each frame's draft from the true ones before it, and its error over the expected one."""
-    context, count, drafts, errors = batch["context"], len(runs.layout.givens), [], []
+    context, count, drafts, errors = batch["context"], len(runs.layout.givens), list[Tensor](), []
     for target, parameters in zip(
         batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True
     ):
@@ -117,8 +117,8 @@ def _inflation(
         errors.append(mean_squares(frames - truth, runs.layout.rank))
         distances.append(mean_squares(apart, runs.layout.rank))
     error, distance = (torch.cat(squares).mean(0).cpu() for squares in (errors, distances))
-    # Part of the held-out frames' rounding to tokens is noise, and no error of the model's. The rest
-    # is detail that they lack, and that it cannot predict either.
+    # Part of the held-out frames' rounding to tokens is noise, and no error of the model's. The
+    # rest is detail that they lack, and that it cannot predict either.
     error = torch.maximum(error - _rounding(examples) / 2, error / 2)
     return (error / distance).sqrt().nan_to_num(1.0).clamp(*_INFLATIONS).tolist()
 

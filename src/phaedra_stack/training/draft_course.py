@@ -108,7 +108,7 @@ class DraftCourse(Course):
             config.variable_names = list(dict.fromkeys([*config.variable_names, *PLACEHOLDERS]))
             config.context, config.reads_unnamed = max(config.context, MOST_FRAMES), True
         model = PhaedraForCausalLM(config, tokenizer=request.tokenizer)
-        model.to(request.tokenizer.device)  # type: ignore[arg-type]
+        model.to(request.tokenizer.device)
         for path, fitted in zip(model.drafting.drafter.paths, paths, strict=True):
             path.load_state_dict(fitted.state_dict())
         if plan.base and isinstance(plan.base.model, PhaedraForCausalLM):

@@ -81,7 +81,7 @@ class StoreExamples:
         """The same `rngs`, one for each span, give the same examples."""
         frames = self.frames.runs(spans)
         if augmented and self.symmetries:
-            chosen = (self.symmetries[rng.integers(len(self.symmetries))] for rng in rngs)
+            chosen = (self.symmetries[int(rng.integers(len(self.symmetries)))] for rng in rngs)
             frames = torch.stack(list(map(self._mirrored, frames, chosen)))
         context, targets = self.task.posed(frames, self.context, len(self.layout.givens), rngs)
         steps = targets.shape[1]

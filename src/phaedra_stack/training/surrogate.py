@@ -11,6 +11,7 @@ from transformers.utils import CONFIG_NAME
 
 from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, stock
 from phaedra_data import TokenStore
+from phaedra_data.core.times import same_step
 from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.decoding import tokenizer_of
@@ -74,7 +75,11 @@ def train_surrogate(
         is_stock = not isinstance(base.model, PhaedraForCausalLM) if base else preset not in PRESETS
         drafts = drafts and not is_stock and not (settings.resume and _began_on_ids(out))
         chosen = task_named(task or (base.task if base else "forecast"))
-        if not drafts and (symmetries or conserve or unnamed or not chosen.in_time):
+        needs_draft = symmetries or conserve or unnamed or not chosen.in_time
+        if base and not base.drafts and not needs_draft and all(_knows(base, s) for s in stores):
+            # A draft would take only the frame level, and forget what the rest knows of this data.
+            drafts = False
+        if needs_draft and not drafts:
             raise UsageError(
                 "$task, $symmetries and $conserve need a model that drafts fields. Leave them out, "
                 "or start a new training with $preset.",
@@ -124,6 +129,18 @@ def _check_options(preset: str, context: int | None, noise: float | None) -> Non
             f"$context_noise is {noise}. Give a number of levels from 0, such as 0.5.",
             context_noise=...,
         )
+
+
+def _knows(base: TrainedModel, store: TokenStore) -> bool:
+    """Whether the model was trained on the same tokenizer, variables, grid and time step."""
+    new = store.description
+    return base.tokenizer.fingerprint == store.fingerprint and any(
+        set(source.layout.variables) == set(new.channel_names)
+        and (source.description.grid.size, source.description.grid.periodic)
+        == (new.grid.size, new.grid.periodic)
+        and same_step(new.time_step or 1.0, source.time_step)
+        for source in base.sources
+    )
 
 
 def _began_on_ids(out: Path) -> bool:

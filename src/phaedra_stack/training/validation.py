@@ -41,7 +41,7 @@ def rolled_out(
     for target, parameters in zip(
         batch["targets"].unbind(1), batch["parameters"].unbind(1), strict=True
     ):
-        yield rollout.step(parameters, target[:, : rollout.count], noises and next(noises))
+        yield rollout.step(parameters, target[:, : rollout.count], next(noises) if noises else None)
 
 
 class HeldOutRuns:
@@ -69,7 +69,7 @@ class HeldOutRuns:
     @torch.no_grad()
     def _errors(self, model: PhaedraForCausalLM, state: State) -> tuple[Tensor, Tensor]:
         """The model's and the baseline's, each [runs, steps, predicted]."""
-        errors, baselines = [], []
+        errors, baselines = list[Tensor](), list[Tensor]()
         for batch in self.batches:
             rollout = Rollout(
                 model.drafting, batch["context"], self.layout, state=state, averaged=False

@@ -57,7 +57,9 @@ def _from_coarser(sums: Tensor, weights: Tensor, periodic: Sequence[bool]) -> Te
     halves = (AVERAGE_POOLS[rank](x, kernel, ceil_mode=True) for x in (sums, weights))
     coarse = with_margin(_from_coarser(next(halves), next(halves), periodic), 1, periodic)
     finer = F.interpolate(coarse, scale_factor=2, mode=_INTERPOLATIONS[rank])
-    return torch.lerp(finer[(..., *(slice(2, 2 + n) for n in size))], means, weights)
+    return torch.lerp(
+        finer[(slice(None), slice(None), *(slice(2, 2 + n) for n in size))], means, weights
+    )
 
 
 class Bands:

@@ -82,7 +82,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
     @property
     def drafting(self) -> DraftingNetwork:
         if not isinstance(self.network, DraftingNetwork):
-            raise SurrogateError("This model reads ids, and has no draft. Fine-tune it to get one.")
+            raise SurrogateError("This model reads ids, and has no draft. Train one that drafts.")
         return self.network
 
     @property
