@@ -118,8 +118,8 @@ class Forecaster(TrainedModel):
         """One step of a forecast of the training source of that number, as a torch module."""
         if not (isinstance(self.model, PhaedraForCausalLM) and self.drafts):
             raise UsageError(
-                "This model rounds to ids at every step, so it has no gradient. Train a new one with "
-                "$preset, which drafts fields.",
+                "This model rounds to ids at every step, so it has no gradient. Train a new one "
+                "with $preset, which drafts fields.",
                 preset="small",
             )
         if self.task != "forecast":
