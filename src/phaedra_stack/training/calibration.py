@@ -21,6 +21,8 @@ _LIMIT_POINTS, _LIMIT_STEPS = 2**24, 4
 # Validation's truth is itself decoded from tokens, which flatters a rollout through them.
 _WORTH_TOKENS = 0.97
 _INFLATIONS = (0.1, 10.0)
+# The weights were chosen on the validation runs, which also lack what the tokens lost.
+_UNSEEN_ERROR = 1.1
 
 
 @torch.no_grad()
@@ -33,7 +35,7 @@ def calibrated(model: PhaedraForCausalLM, examples: StoreExamples, sites: int) -
     state = _better_state(model, examples, sites // 8) if examples.task.in_time else State.FIELDS
     trained = replace(examples.data.trained, limits=limits, state=state)
     spread = Spread.fitted([errors for _, errors in one_step], examples.layout.periodic)
-    inflation = _inflation(model, examples, runs, limits, spread)
+    inflation = _inflation(model, runs, limits, spread)
     return replace(trained, spread=replace(spread, inflation=inflation))
 
 
@@ -97,7 +99,6 @@ def _better_state(model: PhaedraForCausalLM, examples: StoreExamples, sites: int
 
 def _inflation(
     model: PhaedraForCausalLM,
-    examples: StoreExamples,
     runs: HeldOutRuns,
     limits: Limits,
     spread: Spread,
@@ -117,19 +118,5 @@ def _inflation(
         errors.append(mean_squares(frames - truth, runs.layout.rank))
         distances.append(mean_squares(apart, runs.layout.rank))
     error, distance = (torch.cat(squares).mean(0).cpu() for squares in (errors, distances))
-    # Part of the held-out frames' rounding to tokens is noise, and no error of the model's. The
-    # rest is detail that they lack, and that it cannot predict either.
-    error = torch.maximum(error - _rounding(examples) / 2, error / 2)
-    return (error / distance).sqrt().nan_to_num(1.0).clamp(*_INFLATIONS).tolist()
-
-
-def _rounding(examples: StoreExamples) -> Tensor:
-    """Each predicted channel's mean square error in the store, in deviations."""
-    store = examples.data.store
-    measured = (
-        (store.manifest.fidelity.get(n), store.description.statistics[n].std)
-        for n in examples.layout.predicted
-    )
-    return (
-        torch.tensor([((one and one.rms_error) or 0.0) / (std or 1) for one, std in measured]) ** 2
-    )
+    ratios = _UNSEEN_ERROR * (error / distance).sqrt()
+    return ratios.nan_to_num(1.0).clamp(*_INFLATIONS).tolist()
