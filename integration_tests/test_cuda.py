@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from phaedra_stack import Forecaster
-from phaedra_tokenizer import PRESETS, PhaedraConfig, PhaedraTokenizer
+from phaedra_tokenizer import PRESETS, PhaedraConfig, PhaedraTokenizer, bundled_names
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -18,17 +18,18 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_tokens_and_fields_are_those_of_the_cpu(preset):
     torch.manual_seed(0)
-    if preset.startswith("compact"):
+    if preset in bundled_names():
         model = PhaedraTokenizer.from_pretrained(preset)
     else:
         model = PhaedraTokenizer(PhaedraConfig.from_preset(preset, width=32, encoder_depth=1))
     field = torch.randn(150, 70).cumsum(0).cumsum(1)
     field[20:30, 5:9] = torch.nan
-    expected = model.encode(field, periodic=(False, True))
+    periodic = (False, True)[-model.config.rank :]
+    expected = model.encode(field, periodic=periodic)
     restored = model.decode(expected)
     model.to("cuda")
     for device in ("cpu", "cuda"):
-        tokens = model.encode(field.to(device), periodic=(False, True))
+        tokens = model.encode(field.to(device), periodic=periodic)
         assert tokens.fingerprint == expected.fingerprint
         assert model.decode(tokens).device.type == device
         for name, ids in tokens.streams.items():

@@ -50,7 +50,7 @@ def _equations(seed: list[int]) -> np.ndarray:
     return np.concatenate([_standardised(v) for run in runs for v in run.values() if v.std() > 0])
 
 
-def corpus(real: Path, trajectories: int, seed: int, held_out: bool = False) -> Sets:
+def corpus(real: Path, trajectories: int, seed: int) -> Sets:
     """Each set's fields [N, H, W], its share, and whether it is periodic."""
     batches = max(1, trajectories // 2)
     jobs = {
@@ -78,7 +78,7 @@ def corpus(real: Path, trajectories: int, seed: int, held_out: bool = False) -> 
     for kind, (_, share) in RANDOM.items():
         sets[kind] = np.concatenate([made[kind, i] for i in range(batches)]), share, True
     for name, fields in np.load(real).items():
-        kept = (np.arange(len(fields)) % HELD_OUT == 0) == held_out
+        kept = np.arange(len(fields)) % HELD_OUT > 0
         sets[name] = _standardised(fields[kept], (1, 2)), REAL[name], False
     sets["resampled earth"] = sets["earth"][0].repeat(2, 1).repeat(2, 2), RESAMPLED_EARTH, False
     return sets

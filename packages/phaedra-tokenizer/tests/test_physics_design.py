@@ -24,6 +24,14 @@ def test_the_bits_are_those_of_the_paper(tokenizer, fine):
     assert fine.bits_per_value() == pytest.approx(4 * tokenizer.bits_per_value())
 
 
+def test_two_more_bits_of_shape_help_on_a_rough_field(tokenizer):
+    tuned = PhaedraTokenizer.from_pretrained("physics-4x4")
+    k = np.hypot(np.fft.fftfreq(64)[:, None], np.fft.fftfreq(64)) + 0.05
+    field = np.fft.ifft2(np.fft.fft2(np.random.default_rng(0).normal(size=(64, 64))) / k**2).real
+    assert tuned.bits_per_value() == pytest.approx(tokenizer.bits_per_value())
+    assert error(tuned, field).mean() < 0.98 * error(tokenizer, field).mean()
+
+
 def test_the_amplitude_is_the_nearest_level_to_the_patchs_mean(fine):
     levels = fine.streams["amplitude"].values[:, 0]
     assert levels[128] == 0 and (levels.diff() > 0).all() and levels[-1] > 30

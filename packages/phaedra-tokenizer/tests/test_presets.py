@@ -20,7 +20,7 @@ def small(preset, backbone="compact"):
 
 
 @pytest.mark.parametrize(
-    ("preset", "backbone"), [*MODELS, ("compact-8x8", "compact"), ("physics-4x4", "compact")]
+    ("preset", "backbone"), [*MODELS, ("compact-8x8", "compact"), ("physics-2x2", "compact")]
 )
 def test_the_contract(tmp_path, smooth, preset, backbone):
     model, fields = small(preset, backbone), torch.tensor(smooth(22, 36)[None]).float()

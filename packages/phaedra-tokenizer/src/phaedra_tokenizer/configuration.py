@@ -13,7 +13,7 @@ FORMAT_VERSION = 2
 # The settings that format 1 lacks, with the values that it implies.
 _SINCE_FORMAT_2 = {"design": "compact", "rank": 2, "searched_stages": 1}
 BACKBONES = ("paper", "compact")
-DESIGNS = ("compact", "physics")
+DESIGNS = ("compact", "companded", "physics")
 BOTTLENECKS = (
     "shape-gain",
     "phaedra",
@@ -28,17 +28,18 @@ BOTTLENECKS = (
 _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
 _PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
 # The paper's 23 bits for each patch, with two of them moved from the amplitude to the morphology.
-_PHYSICS = {"design": "physics", "width": 64, "amplitude_levels": [256], "amplitude_scale": 1.0}
-_PHYSICS |= {"morphology_levels": [5, 4, 4, 3, 2, 4, 3, 3, 2], "stages": [2, 3, 4]}
-_PHYSICS |= {"searched_stages": 3}
-_FOUR_POINTS = _PHYSICS | {"width": 48, "decoder_depth": 1, "code_size": 4}
+_PHYSICS = {"amplitude_levels": [256], "amplitude_scale": 1.0}
+_FOUR_POINTS = _PHYSICS | {"design": "physics", "width": 48, "decoder_depth": 1, "code_size": 4}
+_FOUR_POINTS |= {"morphology_levels": [5, 4, 4, 3, 2, 4, 3, 3, 2], "stages": [2, 3, 4]}
+_FOUR_POINTS |= {"searched_stages": 3}
 _VAR_SCALES = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 32]
 PRESETS: dict[str, dict[str, Any]] = {
     "compact-4x4": {},
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
     "physics-2x2": _FOUR_POINTS | {"patch_size": 2},
-    "physics-4x4": _PHYSICS,
+    "physics-4x4": _PHYSICS
+    | {"design": "companded", "morphology_levels": [5, 4, 4, 4, 4, 3, 3, 3]},
     "physics-4": _FOUR_POINTS | {"rank": 1},
     "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
@@ -66,7 +67,8 @@ class PhaedraConfig(PreTrainedConfig):
         backbone: `paper`, the authors' network, or `compact`, which works on the token grid.
         bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7; `shape-gain`, where the
             amplitude is the patch mean and the backbone compact; or one of the baselines.
-        design: The shape-gain network: `compact`, or the faster and more exact `physics`.
+        design: The shape-gain network: `compact`; `companded`, which is that with the amplitude
+            quantiser of `physics`; or `physics`, which searches a codebook in each stage.
         rank: 2 for planes and volumes, or 1 for lines, which need the `physics` design.
         patch_size: Points a side that share one token of each stream.
         width: Channels of the compact backbone, or the paper backbone's base width.

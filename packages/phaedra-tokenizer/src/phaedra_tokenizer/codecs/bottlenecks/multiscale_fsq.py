@@ -42,8 +42,8 @@ class MultiscaleFSQ(Bottleneck):
     def quantize(self, encoded: Tensor, periodic: Periodic) -> tuple[Ids, Tensor, float]:
         latents = self.quant_conv(encoded, periodic).float()
         ids, total, (h, w) = {}, torch.zeros_like(latents), latents.shape[2:]
-        for name, grid in self.grids((h, w)).items():
-            residual = F.adaptive_avg_pool2d(latents - total, grid)
+        for name, (rows, columns) in self.grids((h, w)).items():
+            residual = F.adaptive_avg_pool2d(latents - total, (rows, columns))
             digits = self.quantizer.digits(channels_last(residual))
             ids[name] = to_ids(digits, self.quantizer.levels)
             total = total + self._enlarged(digits, (h, w))

@@ -52,6 +52,12 @@ def _cosines(points: int) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(max(4, points)), np.arange(points) + 0.5) / points)
 
 
+def term_powers(levels: Sequence[int]) -> list[tuple[int, ...]]:
+    """Each polynomial term's degree in each digit."""
+    powers = sorted(itertools.product(*map(range, levels)), key=sum)
+    return [p for p in powers if 0 < sum(p) <= MAX_DEGREE]
+
+
 def _polynomials(levels: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Orthogonal polynomials of the digits [codes, terms], and each term's degree; linear first."""
     digits = to_digits(torch.arange(math.prod(levels), device="cpu"), levels).numpy()
@@ -59,8 +65,7 @@ def _polynomials(levels: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     for count, column in zip(levels, digits.T, strict=True):
         q, r = np.linalg.qr(np.vander(np.linspace(-1, 1, count), increasing=True))
         single.append((q * np.sign(np.diag(r)) * count**0.5)[column])
-    powers = sorted(itertools.product(*map(range, levels)), key=sum)
-    powers = [p for p in powers if 0 < sum(p) <= MAX_DEGREE]
+    powers = term_powers(levels)
     terms = [np.prod([s[:, k] for s, k in zip(single, p, strict=True)], 0) for p in powers]
     return np.stack(terms, 1), np.sum(powers, 1)
 
@@ -72,8 +77,7 @@ class PolynomialCodebook(AdaptiveCodebook):
         super().__init__()
         width, patch = config.width, config.patch_size
         self.patch, self.levels = patch, tuple(levels)
-        powers = itertools.product(*map(range, levels))
-        self.count = count = sum(0 < sum(p) <= MAX_DEGREE for p in powers)
+        self.count = count = len(term_powers(levels))
         self.register_buffer("terms", torch.empty(math.prod(levels), count))
         self.typical = nn.Parameter(torch.empty(patch**2, count))
         self.adapt, self.log_size = ZeroLinear(width, count * patch**2), ZeroLinear(width, 1)

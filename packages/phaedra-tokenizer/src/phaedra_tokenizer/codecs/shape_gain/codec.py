@@ -75,6 +75,7 @@ DESIGNS = {
         edge_weight=0.5,
     ),
 }
+DESIGNS["companded"] = DESIGNS["compact"]._replace(amplitudes=SinhAmplitudes, floor=2e-4)
 
 
 class ShapeGain(Codec):
