@@ -1,37 +1,50 @@
-"""A tokenizer's error, speed and memory, beside JPEG 2000, SZ3 and ZFP at the same rate.
+"""Tokenizers' error, speed and memory, beside JPEG 2000, SPERR, SZ3 and ZFP at the first's rate.
 
     python scripts/benchmark_tokenizer.py                       # on its own simulations
     python scripts/benchmark_tokenizer.py --data my/*.nc --data other.grib
+    python scripts/benchmark_tokenizer.py --tokenizer compact-4x4 compact-4x4@3   # at effort 3
 
 Each --data gives one table, with a row for each file. A file that declares `global_mean` and
 `global_std` is scored with them. In any other, each field is standardised by itself.
 """
 
 import argparse
-import math
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from transformers.utils import logging
 
-from measuring import median_seconds, print_header, print_row, run_python
+from measuring import print_header, print_row, run_python
 from peers import PEERS, without_holes
 from phaedra_data import Source, measure_statistics, open_source
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.simulate import FAMILIES, PAPER_FAMILIES, TRAINING_FAMILIES, simulate
 from phaedra_data.statistics.published import declared_statistics
-from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
+from phaedra_tokenizer import PhaedraTokenizer
 from textures import textures
 
 PARTS = ("files", "simulations", "speed", "large")
 UNSEEN_SEED = 1001
 LARGE_FIELDS = ((721, 1440), (2048, 2048), (8192, 8192))
+
+
+class Entry(NamedTuple):
+    label: str
+    tokenizer: PhaedraTokenizer
+    effort: int
+
+    @classmethod
+    def named(cls, word: str, device: str) -> "Entry":
+        name, _, effort = word.partition("@")
+        label = f"`{name}`" + f", effort {effort}" * bool(effort)
+        return cls(label, PhaedraTokenizer.from_pretrained(name).to(device), int(effort or 1))
 
 
 def standardised_fields(source: Source) -> Iterator[tuple[str, np.ndarray]]:
@@ -44,35 +57,36 @@ def standardised_fields(source: Source) -> Iterator[tuple[str, np.ndarray]]:
                 yield name, np.ascontiguousarray((field - mean) / std, np.float32)
 
 
-def accuracy_table(title: str, sources: dict[str, Source], tokenizer: PhaedraTokenizer) -> None:
-    bits = sum(math.log2(stream.size) for stream in tokenizer.streams.values())
-    methods, channels, seconds = ["Phaedra", *PEERS], Averages(), defaultdict(float)
+def accuracy_table(
+    title: str, sources: dict[str, Source], entries: list[Entry], peers: list[str]
+) -> None:
+    first, methods = entries[0].tokenizer, [entry.label for entry in entries] + peers
+    channels, seconds = Averages(), defaultdict(float)
     print_header([title, *methods])
     sums, points = np.zeros(len(methods)), 0
     for label, source in sources.items():
-        own, periodic = Averages(), source.description.grid.periodic
+        row, periodic = Averages(), source.description.grid.periodic
         for name, field in standardised_fields(source):
-            budget, filled = (
-                int(bits * math.prod(tokenizer.token_grid(field.shape)) / 8),
-                without_holes(field),
-            )
-            started = time.perf_counter()
-            restored = tokenizer.decode(tokenizer.encode(field, 0, 1, periodic)).numpy()
-            results = {"Phaedra": (restored, time.perf_counter() - started)}
-            results |= {peer: codec(filled, budget) for peer, codec in PEERS.items()}
-            own.add(
+            budget, results = int(first.bits_per_value(field.shape) * field.size / 8), {}
+            for entry in entries:
+                started = time.process_time()
+                _, restored = entry.tokenizer.round_trip(field, 0, 1, periodic, effort=entry.effort)
+                results[entry.label] = restored.numpy(), time.process_time() - started
+            filled = without_holes(field)
+            results |= {peer: PEERS[peer](filled, budget) for peer in peers}
+            row.add(
                 f"{label}:{name}",
                 {m: pointwise_errors(field, r, 1)["nmae"] for m, (r, _) in results.items()},
             )
             for method, (_, spent) in results.items():
                 seconds[method] += spent
             points += field.size
-        print_row(label, *own.overall().values())
-        channels.merge(own.sums)
-        sums += list(own.overall().values())
+        print_row(label, *row.overall().values())
+        channels.merge(row.sums)
+        sums += list(row.overall().values())
     print_row("Sum of the rows", *sums.tolist())
     print_row("Mean of all channels", *(f"{value:.3f}" for value in channels.overall().values()))
-    print_row("Million points a second", *(points / 1e6 / seconds[method] for method in methods))
+    print_row("Million points a CPU second", *(points / 1e6 / seconds[m] for m in methods))
 
 
 def simulated(families: list[str], folder: Path) -> dict[str, Source]:
@@ -91,35 +105,37 @@ def simulated(families: list[str], folder: Path) -> dict[str, Source]:
     return sources
 
 
-def speed_table(name: str, tokenizer: PhaedraTokenizer) -> None:
+def speed_table(entries: list[Entry], repeats: int) -> None:
+    """On one thread, or a GPU. The calls take turns, so that all meet the same load."""
     from torch.utils.flop_counter import FlopCounterMode
 
-    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048, device=tokenizer.device)
+    device, threads = entries[0].tokenizer.device, torch.get_num_threads()
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
+    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048, device=device)
     # Reading a value waits for a GPU to finish.
-    peak = 2 * 2048**3 / median_seconds(lambda: (matrix @ matrix)[0, 0].item(), 9)
-    paper = PhaedraTokenizer(PhaedraConfig.from_preset("paper-4x4")).to(tokenizer.device)
-    slowest = None
-    titles = ["Fields a call", "Round trips a second", "Times paper-4x4", "GFLOP"]
-    print_header(["128x128", *titles, f"Share of {peak / 1e9:.0f} GFLOP/s"])
-    for label, model, count, repeats in (
-        ("paper-4x4", paper, 1, 2),
-        (name, tokenizer, 1, 100),
-        (name, tokenizer, 16, 11),
-    ):
-        # The counter sees only this thread's work.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1 if model is tokenizer else threads)
+    calls = [lambda: (matrix @ matrix)[0, 0].item()]
+    for _, tokenizer, effort in entries:
+        encode = partial(tokenizer.encode, fields, effort=effort)
+        both = partial(lambda model, encode: model.decode(encode()), tokenizer, encode)
+        calls += [encode, both, partial(tokenizer.round_trip, fields, effort=effort)]
+
+    def seconds(call: Callable[[], object]) -> float:
+        started = clock()
+        call()
+        return clock() - started
+
+    torch.set_num_threads(1)
+    product, *times = np.median([[*map(seconds, calls)] for _ in range(repeats)], 0).tolist()
+    peak, titles = 2 * 2048**3 / product, ["`encode`", "`encode` and `decode`", "`round_trip`"]
+    print_header(
+        ["128x128 fields a second", *titles, "GFLOP", f"Share of {peak / 1e9:.0f} GFLOP/s"]
+    )
+    for (label, tokenizer, effort), row in zip(entries, np.reshape(times, (-1, 3)), strict=True):
         with FlopCounterMode(display=False) as counter:
-            round_trip(model, fields[0])
-        torch.set_num_threads(threads)
-        seconds = median_seconds(partial(round_trip, model, fields[:count]), repeats) / count
-        flops, slowest = counter.get_total_flops(), slowest or seconds
-        rates = 1 / seconds, round(slowest / seconds), flops / 1e9
-        print_row(label, count, *rates, f"{flops / seconds / peak:.0%}")
-
-
-def round_trip(tokenizer: PhaedraTokenizer, fields: np.ndarray) -> None:
-    tokenizer.decode(tokenizer.encode(fields))
+            tokenizer.decode(tokenizer.encode(fields[0], effort=effort))
+        flops, rates = counter.get_total_flops(), (len(fields) / row).tolist()
+        print_row(label, *rates, flops / 1e9, f"{flops * rates[1] / peak:.0%}")
+    torch.set_num_threads(threads)
 
 
 def large_field(name: str, height: int, width: int) -> None:
@@ -168,33 +184,30 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--data", nargs="+", action="append", default=[], type=Path, metavar="FILE")
-    parser.add_argument("--tokenizer", default="compact-4x4")
+    parser.add_argument("--tokenizer", nargs="+", default=["compact-4x4"], metavar="NAME[@EFFORT]")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--repeats", type=int, default=5, help="of `speed`")
     parser.add_argument("--device", default="cpu", help="of every part but `large`")
     parser.add_argument("--large-field", nargs=2, type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     logging.disable_progress_bar()
     if options.large_field:
-        return large_field(options.tokenizer, *options.large_field)
-    tokenizer = PhaedraTokenizer.from_pretrained(options.tokenizer).to(options.device)
-    megabytes = sum(tensor.nbytes for tensor in tokenizer.state_dict().values()) / 1e6
-    print(f"{options.tokenizer}: {megabytes:.1f} MB, {torch.get_num_threads()} threads")
+        return large_field(options.tokenizer[0], *options.large_field)
+    entries = [Entry.named(word, options.device) for word in options.tokenizer]
+    table = partial(accuracy_table, entries=entries, peers=options.peers)
     for files in options.data if "files" in options.parts else ():
-        accuracy_table("nMAE", {file.stem: open_source(file) for file in files}, tokenizer)
+        table("nMAE", {file.stem: open_source(file) for file in files})
     if "simulations" in options.parts:
         others = [family for family in PAPER_FAMILIES if family not in TRAINING_FAMILIES]
         with tempfile.TemporaryDirectory() as folder:
             if not options.data:
-                accuracy_table(
-                    "nMAE, training families",
-                    simulated(list(TRAINING_FAMILIES), Path(folder)),
-                    tokenizer,
-                )
-            accuracy_table("nMAE, never trained on", simulated(others, Path(folder)), tokenizer)
+                table("nMAE, training families", simulated(list(TRAINING_FAMILIES), Path(folder)))
+            table("nMAE, never trained on", simulated(others, Path(folder)))
     if "speed" in options.parts:
-        speed_table(options.tokenizer, tokenizer)
+        speed_table(entries, options.repeats)
     if "large" in options.parts:
-        large_table(options.tokenizer)
+        large_table(options.tokenizer[0].partition("@")[0])
 
 
 if __name__ == "__main__":

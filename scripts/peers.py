@@ -1,7 +1,7 @@
 """Classical codecs, each searched field by field to the best quality that fits a number of bytes.
 
 Each takes a standardised float32 field and the budget, and returns the decoded field and the
-seconds of one round trip at the chosen setting, without the search.
+CPU seconds of one round trip at the chosen setting, without the search.
 """
 
 import io
@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import h5py
+import hdf5plugin
 import imagecodecs
 import numpy as np
 from PIL import Image
@@ -30,8 +32,8 @@ def _searched(
     for _ in range(SEARCH_STEPS):
         middle = (fine * coarse) ** 0.5
         fine, coarse = (fine, middle) if len(encode(middle)) <= budget else (middle, coarse)
-    started = time.perf_counter()
-    return decode(encode(coarse)), time.perf_counter() - started
+    started = time.process_time()
+    return decode(encode(coarse)), time.process_time() - started
 
 
 def jpeg2000(field: np.ndarray, budget: int) -> Result:
@@ -75,6 +77,26 @@ def zfp(field: np.ndarray, budget: int) -> Result:
     )
 
 
+def sperr(field: np.ndarray, budget: int) -> Result:
+    """At its fixed rate, as one chunk of an HDF5 file. Only the chunk's own bytes count."""
+
+    def encode(points_a_bit: float) -> bytes:
+        with h5py.File(buffer := io.BytesIO(), "w") as file:
+            # Without `swap` the filter reads a field that is not square with its sides exchanged.
+            options = hdf5plugin.Sperr(rate=1 / points_a_bit, swap=True)
+            file.create_dataset("field", data=field, chunks=field.shape, **options)
+        files.append(buffer)
+        with h5py.File(buffer) as file:
+            return file["field"].id.read_direct_chunk((0,) * field.ndim)[1]
+
+    def decode(_: bytes) -> np.ndarray:
+        with h5py.File(files[-1]) as file:
+            return file["field"][()]
+
+    files, nominal = [], field.size / 8 / budget
+    return _searched(encode, decode, 0.98 * nominal, 2 * nominal, budget)
+
+
 def without_holes(field: np.ndarray) -> np.ndarray:
     """Filled smoothly, so that the peers spend little on points that are not scored."""
     holes = np.isnan(field)
@@ -88,4 +110,4 @@ def without_holes(field: np.ndarray) -> np.ndarray:
     return filled
 
 
-PEERS = {"JPEG 2000": jpeg2000, "SZ3": sz3, "ZFP": zfp}
+PEERS = {"JPEG 2000": jpeg2000, "SPERR": sperr, "SZ3": sz3, "ZFP": zfp}
