@@ -39,8 +39,8 @@ def test_a_mix_and_the_users_files_are_scored_as_evaluate_does(phaedra, drifting
         drifting(3, seed=seed).to_netcdf(name)
     Path("mix.yaml").write_text("sources: [{files: a.nc, weight: 3}, {files: b.nc}]")
     lab = opened_lab(options("--mix mix.yaml --weather era.nc --steps 3"))
-    nmae = lab.scores(Run("fsq"), "weather")["nmae"]
-    flags = "--preset fsq --backbone compact --steps 3 --batch-size 2 --learning-rate 0.0015"
+    nmae = lab.scores(Run("continuous"), "weather")["nmae"]
+    flags = "--preset continuous --backbone compact --steps 3 --batch-size 2 --learning-rate 0.006"
     phaedra(f"train-tokenizer --config mix.yaml {flags} --out own")
     phaedra("evaluate era.nc --tokenizer own --json own.json")
     assert nmae == pytest.approx(json.loads(Path("own.json").read_text())["nmae"], rel=1e-6)

@@ -20,7 +20,7 @@ from joblib import cpu_count
 from paper.claims import print_verdicts
 from paper.data import Data, users_files
 from paper.experiments import EXPERIMENTS, USUAL
-from paper.lab import RATES, Lab
+from paper.lab import RATES, SCALES, Lab
 from paper.sizes import SIZES
 from phaedra_data import DataError
 from phaedra_stack.errors import UsageError
@@ -63,7 +63,7 @@ def opened_lab(options: argparse.Namespace) -> Lab:
     # A wrong name is refused now, and not after hours of training.
     for names in files.values():
         users_files(names)
-    setup = repr((size, RATES, options.mix and options.mix.read_text()))
+    setup = repr((size, RATES, SCALES, options.mix and options.mix.read_text()))
     on_main(lambda: claim_folder(options.out, setup))
     return Lab(options.out, Data(options.out / "data", size, options.mix), files, jobs)
 

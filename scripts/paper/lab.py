@@ -30,7 +30,8 @@ FORECAST_STEPS = 14
 GROUPS = {"OD1": OD1, "OD2": OD2}
 # The presets that do better on the compact backbone at another rate than the recipe's 0.003.
 RATES = dict.fromkeys(("continuous", "vq-vae", "vq-vae-2", "residual-ablation"), 0.006)
-RATES["fsq"] = 0.0015
+# FSQ has no commitment term, so on that backbone its tanh saturates at the paper's scale of 10.
+SCALES = {"fsq": 1.0}
 _MULTIPLIERS = {2: [2, 4], 4: [2, 2, 4], 8: [1, 2, 4, 4], 16: [1, 2, 2, 4, 4]}
 
 
@@ -107,6 +108,8 @@ class Lab:
     def _config(self, run: Run) -> PhaedraConfig:
         size = self.data.size
         changes: dict[str, Any] = {"backbone": size.backbone}
+        if size.backbone == "compact" and run.preset in SCALES:
+            changes["morphology_scale"] = SCALES[run.preset]
         if run.preset == "paper-4x4":
             changes |= {"patch_size": run.patch, "amplitude_levels": [run.amplitudes]}
             if size.backbone == "paper":

@@ -1,6 +1,6 @@
 """How large the experiments are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -66,3 +66,5 @@ SIZES = {
         surrogate_trajectories=4000,
     ),
 }
+# The same training on a fifth of the data, with as many fields scored.
+SIZES["brief"] = replace(SIZES["laptop"], trajectories=4, scored_every=1)
