@@ -9,6 +9,7 @@ import torch
 import xarray as xr
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
 
+import phaedra_stack as ps
 from phaedra_ar import interleave
 from phaedra_data import DataError, DataWarning, open_source
 from phaedra_data.simulate import simulate
@@ -93,6 +94,27 @@ def test_sources_differ_in_time_step_statistics_and_variables(phaedra, drifting)
     for name, runs in kinds(2, 1).items():
         curves = evaluate_forecasts(forecaster, open_source(runs), 1).curves()
         assert curves["forecast"][0] < 0.6 * curves["persistence"][0], name
+
+
+def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_context(
+    phaedra, trained, drifting
+):
+    def moving(count, seed):
+        return drifting(count, 8, seed, np.resize([-0.5, 0.5], count))[["u"]].isel(y=slice(8))
+
+    unnamed = [ps.encode(moving(16, 0), "unnamed", split="train")]
+    settings = ps.Settings(steps=60, batch_size=4)
+    ps.train_surrogate(ps.TokenStore(trained / "tokens"), "model", settings, unnamed=unnamed)
+    # More variables than the model reads at once, in other units and on another grid.
+    ink = moving(2, 1).u.isel(y=slice(6))
+    unseen = xr.Dataset({name: 100 + 7 * ink for name in "abcde"}, attrs={"boundary": "periodic"})
+    with pytest.warns(DataWarning, match="read their dynamics from the context"):
+        forecast = Forecaster.from_pretrained("model").forecast(unseen, 1)
+    truth, last = (unseen.e.values[:, frame] for frame in (4, 3))
+    assert abs(forecast.e.values[:, 0] - truth).mean() < 0.6 * abs(last - truth).mean()
+    tuned = ps.train_ar(trained / "tokens", "tuned", from_="model", steps=1)
+    with pytest.raises(DataError, match="lacks"):
+        tuned.forecast(unseen, 1)
 
 
 def test_an_ensemble_is_seeded_and_scored(phaedra, refused, trained):

@@ -1,6 +1,6 @@
 """A pretrained surrogate on problems that it has not seen, and on the flows that it has.
 
-    python scripts/benchmark_foundation.py --out benchmark --series era5.grib
+    python scripts/benchmark_foundation.py --out benchmark --model built/compact-physics
 
 The same command continues a run that was stopped. Gray-Scott needs the `apebench` group.
 """
@@ -148,7 +148,7 @@ def print_tables(results: dict[str, Result], families: dict[str, Result]) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--model", default="compact-physics")
+    parser.add_argument("--model", required=True)
     parser.add_argument("--series", type=Path, help="an hourly series")
     parser.add_argument("--problems", nargs="*", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument(

@@ -68,6 +68,7 @@ def apebench(bench: Bench, name: str) -> Result:
     (rank, minutes, _), (train, test) = APEBENCH[name], apebench_files(bench, name)
     kept = xr.open_dataset(train).isel(sample=slice(bench.trajectories))
     store, runs = bench.store(name, kept, rank), xr.load_dataset(test)
+    runs = runs.isel(sample=slice(bench.test_runs))
     conserved = list(map(str, runs)) if name in CONSERVING else []
     model, result = bench.trained(
         name, store, minutes, symmetries=name in MIRRORED, conserve=conserved
@@ -139,9 +140,12 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="physics-2x2")
     parser.add_argument("--time-share", type=float, default=1, help="of each row's training time")
     parser.add_argument("--trajectories", type=int, default=100, help="to train on, at most")
+    parser.add_argument("--test-runs", type=int, default=6, help="of each APEBench scenario")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    bench = Bench(options.out, options.tokenizer, options.time_share, options.trajectories)
+    bench = Bench(
+        options.out, options.tokenizer, options.time_share, options.trajectories, options.test_runs
+    )
     if scenarios := [name for name in options.rows if name in APEBENCH]:
         print_header(["APEBench", "Training", *STATES, "Best published"])
     for name in scenarios:

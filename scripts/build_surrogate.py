@@ -1,8 +1,10 @@
-"""Rebuilds a bundled surrogate from seeds: simulates its corpus, tokenizes it, and trains.
+"""Builds a surrogate from seeds: simulates its corpus, tokenizes it, and trains.
 
     python scripts/build_surrogate.py --out rebuilt
-    accelerate launch scripts/build_surrogate.py --out rebuilt --preset large
+    python scripts/build_surrogate.py --out built --name compact-physics
+    accelerate launch scripts/build_surrogate.py --out built --name compact-physics --preset large
 
+The first rebuilds the bundled `compact-flows`. The others pretrain a foundation model.
 The same command continues a run that was stopped.
 """
 
@@ -70,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument(
-        "--name", choices=["compact-physics", "compact-flows"], default="compact-physics"
+        "--name", choices=["compact-physics", "compact-flows"], default="compact-flows"
     )
     parser.add_argument("--preset", default="base")
     parser.add_argument("--minutes", type=float, default=240)

@@ -27,6 +27,7 @@ class Bench:
     tokenizer: str
     time_share: float = 1.0
     trajectories: int = 100
+    test_runs: int = 6
 
     def cached(self, name: str, compute: Callable[[], Result]) -> Result:
         file = self.out / f"{name}-{self.tokenizer}-{self.trajectories}-{self.time_share:g}.json"
