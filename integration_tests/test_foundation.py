@@ -107,7 +107,7 @@ def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_cont
     ps.train_surrogate(ps.TokenStore(trained / "tokens"), "model", settings, unnamed=unnamed)
     # More variables than the model reads at once, in other units and on another grid.
     ink = moving(2, 1).u.isel(y=slice(6))
-    unseen = xr.Dataset({name: 100 + 7 * ink for name in "abcde"}, attrs={"boundary": "periodic"})
+    unseen = xr.Dataset(dict.fromkeys("abcde", 100 + 7 * ink), attrs={"boundary": "periodic"})
     with pytest.warns(DataWarning, match="read their dynamics from the context"):
         forecast = Forecaster.from_pretrained("model").forecast(unseen, 1)
     truth, last = (unseen.e.values[:, frame] for frame in (4, 3))

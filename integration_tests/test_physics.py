@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from transformers import TrainerCallback
+from transformers import Trainer, TrainerCallback, TrainingArguments
 
 import phaedra_stack as ps
-from phaedra_ar import PhaedraForCausalLM
+from phaedra_ar import PhaedraForCausalLM, interleave
 from phaedra_data import DataError, DataWarning, open_source
 from phaedra_stack.training.validation import Validation
 
@@ -155,6 +155,23 @@ def test_the_stepper_is_the_forecast_and_has_true_gradients(phaedra, drifting):
     )
     window = store.windows(2)[0]
     assert model.model.scale_parameters(window["parameters"]).tolist() == [[-1]]
+
+
+def test_a_plain_trainer_trains_the_surrogate_on_a_stores_windows(trained, tmp_path):
+    model, windows = (
+        PhaedraForCausalLM.from_pretrained(trained / "model"),
+        ps.TokenStore(trained / "tokens").windows(2)[:1],
+    )
+    # The store has u before rho, and the model has them the other way round.
+    ids = interleave(
+        {name: windows[0][name][None, :, [1, 0]] for name in model.config.layout.streams}
+    )
+    expected = model(ids, ids).loss.item()
+    arguments = TrainingArguments(tmp_path, max_steps=1, use_cpu=True, save_strategy="no")
+    assert Trainer(model, arguments, train_dataset=windows).train().training_loss == pytest.approx(
+        expected
+    )
+    assert model(ids, ids).loss.item() != expected
 
 
 def test_a_bundled_surrogate_loads_as_a_language_model():

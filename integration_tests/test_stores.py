@@ -154,7 +154,7 @@ def test_datasets_rows_go_through_a_dataloader(encoded, drifting, tmp_path):
     assert [bool(holes) for holes in batch["holes"]] == [False, True, False, False]
 
 
-def test_a_plain_trainer_hands_whole_windows_to_its_collator(varied, tmp_path):
+def test_a_plain_trainer_hands_a_model_the_keys_that_it_names(varied, tmp_path):
     from transformers import Trainer, TrainingArguments
 
     class Mean(torch.nn.Module):
@@ -162,14 +162,11 @@ def test_a_plain_trainer_hands_whole_windows_to_its_collator(varied, tmp_path):
             super().__init__()
             self.level = torch.nn.Parameter(torch.zeros(()))
 
-        def forward(self, labels):
-            return {"loss": (labels - self.level).abs().mean()}
-
-    def collate(windows):
-        return {"labels": torch.tensor(np.stack([window["amplitude"] for window in windows]))}
+        def forward(self, amplitude):
+            return {"loss": (amplitude - self.level).abs().mean()}
 
     arguments = TrainingArguments(tmp_path / "run", max_steps=2, use_cpu=True, save_strategy="no")
-    Trainer(model := Mean(), arguments, collate, varied.windows(2)).train()
+    Trainer(model := Mean(), arguments, train_dataset=varied.windows(2)).train()
     assert model.level > 0
 
 

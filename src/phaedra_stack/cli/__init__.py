@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             commands.run(**vars(options))
         except KeyboardInterrupt as interrupt:
-            print(f"Interrupted. {interrupt}", file=sys.stderr)
+            print("Interrupted.", *map(with_flags, interrupt.args), file=sys.stderr)
             return INTERRUPTED
         except OSError as error:
             print(

@@ -24,6 +24,7 @@ from transformers import (
 )
 from transformers.trainer import TRAINING_ARGS_NAME
 
+from phaedra_data.core.errors import Remark
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
 from phaedra_stack.training import checkpoints, folder
@@ -118,7 +119,9 @@ def train(
     with timer.catching_interrupts(), suppress(_NothingLeft):
         trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     if timer.interrupted:
-        raise KeyboardInterrupt(f"Saved a checkpoint in {out}. Continue with --resume.")
+        raise KeyboardInterrupt(
+            Remark(f"Saved a checkpoint in {out}. Continue with $resume.", resume=True)
+        )
     trainer.copy_weights_to(model)
     if monitor and timer.share_done(trainer.state.global_step) < 1:
         # A callback stopped the training.

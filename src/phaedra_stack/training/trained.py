@@ -47,6 +47,7 @@ class TrainedModel:
         if isinstance(self.model, PhaedraForCausalLM):
             names = [name for name in self.description.parameters if name in self.ranges]
             self.model.config.parameter_ranges = [[name, *self.ranges[name]] for name in names]
+            self.model.config.window_variables = self.description.channel_names
 
     @property
     def description(self) -> Description:

@@ -53,6 +53,7 @@ class PhaedraARConfig(PreTrainedConfig):
         tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
         parameter_ranges: In a window's order, each parameter's name and the values in the data's
             units that the model sees as -1 and 1.
+        window_variables: The variables in the order of a store's window, if not the layout's.
         drafts: The frame transformer reads decoded fields and drafts the next one. Such a model
             needs its tokenizer. Otherwise it reads the ids themselves.
         linear_paths: The `PathShape` of each training source of a model that drafts.
@@ -87,6 +88,7 @@ class PhaedraARConfig(PreTrainedConfig):
     tokenizer_fingerprint: str | None = None
     vocab_size: int = 0
     parameter_ranges: list[list[Any]] = field(default_factory=list)
+    window_variables: list[str] = field(default_factory=list)
     drafts: bool = False
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"

@@ -17,7 +17,7 @@ from phaedra_ar.bundled import bundled_folders
 from phaedra_ar.configuration import PhaedraARConfig, layout_settings
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.generation import Rule, next_frame
-from phaedra_ar.layout import SequenceLayout
+from phaedra_ar.layout import SequenceLayout, interleave
 from phaedra_ar.logits import logits_at, reading_for, whole_frames
 from phaedra_ar.losses import Examples, rollout_loss, token_losses
 from phaedra_ar.networks.base import TwoLevels
@@ -153,6 +153,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         frame_cache: dict[str, Any] | None = None,
         return_dict: bool | None = None,
         examples: Examples | None = None,
+        amplitude: Tensor | None = None,
+        morphology: Tensor | None = None,
     ) -> CausalLMOutput:
         """Logits for the token after each position, and with `labels` the mean next-token loss.
 
@@ -167,8 +169,14 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             balanced: For a model that reads ids: fit the amplitude's centre by its distance, and
                 its spread apart. That is no longer the cross-entropy, and forecasts better.
             examples: Decoded fields in place of the ids. The loss is then the draft's error.
+            amplitude, morphology: A batch of a store's windows, as a plain `Trainer` passes it, in
+                place of the ids and the labels. `parameters` are then in the data's own units.
         """
         layout = self._layout(layout)
+        if amplitude is not None and morphology is not None:
+            input_ids = labels = self._interleaved(amplitude, morphology, layout)
+            if parameters is not None and parameters.numel():
+                parameters = self.scale_parameters(parameters, layout)
         if examples is not None:
             draft_loss: Any = rollout_loss(self.drafting.drafter, examples, layout)
             return CausalLMOutput(loss=draft_loss)
@@ -195,6 +203,15 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             wanted = range(length + 1 - min(logits_to_keep or length, length), length + 1)
             logits = logits_at(self.network, sites, wanted, layout, parameters, cache)
         return CausalLMOutput(loss=loss, logits=logits)
+
+    def _interleaved(self, amplitude: Tensor, morphology: Tensor, layout: SequenceLayout) -> Tensor:
+        stored = self.config.window_variables
+        stored = stored if set(stored) == set(layout.variables) else list(layout.variables)
+        if amplitude.ndim != 3 + layout.rank or amplitude.shape[2] != len(stored):
+            raise SurrogateError(f"Pass a batch of windows [B, T, C, *grid], where C is {stored}.")
+        order = [stored.index(name) for name in layout.variables]
+        streams = {"amplitude": amplitude[:, :, order], "morphology": morphology[:, :, order]}
+        return interleave(streams, layout)
 
     def _layout(self, layout: SequenceLayout | None) -> SequenceLayout:
         default = self.config.layout

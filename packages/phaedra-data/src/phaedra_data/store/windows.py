@@ -1,6 +1,5 @@
 """Runs of a store's frames, as the items of a torch dataset."""
 
-from collections import UserDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,11 +40,10 @@ class StoredIds(np.ndarray):
         return flags if grid and self.shape[-len(grid) :] == grid else None
 
 
-class Window(UserDict[str, Any]):
+class Window(dict[str, Any]):
     """Each stream's ids [T, C, *grid], `trajectory`, `start`, `symmetry`, `time` and `parameters`.
 
-    The parameters are float64 in the data's own units, in the description's order. It is no
-    `dict`, since Trainer drops a dict's keys before the collator sees them.
+    The parameters are float64 in the data's own units, in the description's order.
     """
 
 
