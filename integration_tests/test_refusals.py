@@ -12,7 +12,7 @@ import pytest
         ("encode absent.nc --out store", "absent.nc does not exist"),
         ("encode DATA --out store --variables w", "no variable 'w'. Use one of: u, rho"),
         ("encode DATA --out store --tokenizer compact-3x3", "compact-4x4"),
-        ("encode DATA --out store --statistics NS-Gauss", "lack 'rho'"),
+        ("encode DATA --out store --statistics NS-Gauss --rename rho=ink", "lack 'ink'"),
         ("encode DATA --out store --split half", "three shares"),
         ("decode absent --out back.nc", "does not exist"),
         ("decode STORE --out back.nc --tokenizer compact-8x8", "another tokenizer"),

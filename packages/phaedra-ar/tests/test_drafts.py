@@ -152,9 +152,12 @@ def test_a_path_that_is_to_be_repeated_does_not_amplify_what_the_data_lack():
     before, layout = smooth(8, 1, 32, 32), SequenceLayout((8, 8), ("u",), periodic=True)
     sharpened = before + 1.5 * (2 * before - before.roll(1, -1) - before.roll(-1, -1))
 
+    # Most of a rough flow's change is beyond a stencil, so damping it costs next to nothing.
+    after = 0.4 * sharpened + 0.5 * smooth(8, 1, 32, 32, seed=1)
+
     def growth(repeated):
         path = LinearPath(PathShape((32, 32), 1))
-        Regression(path, [examples_of(before, 0.4 * sharpened)], layout).fit(repeated)
+        Regression(path, [examples_of(before, after)], layout).fit(repeated)
         kernel = path.stencil[0, 0, 0].clone()
         kernel[3, 3] += 1
         return torch.fft.fft2(kernel, (32, 32)).abs().max()

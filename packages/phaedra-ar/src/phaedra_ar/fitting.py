@@ -13,9 +13,10 @@ from phaedra_ar.networks.linear import LinearPath
 
 FITTED_POINTS = 2**16
 # In deviations. The stencil is fitted as if its input had white noise, so that it damps what the
-# data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`.
+# data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`,
+# unless that multiplies its error by over `_MOST_COST`. The rest is left to the guard.
 _ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
-_MOST_GROWTH, _GROWTH_STEPS = 1.1, 16
+_MOST_GROWTH, _MOST_COST, _GROWTH_STEPS = 1.1, 1.1, 16
 _LEAST_SCALE = 1e-3
 
 
@@ -97,15 +98,25 @@ class Regression:
             solutions = (
                 self._solved(*one, channel, noise) for channel, one in enumerate(equations)
             )
-            weights = torch.stack(list(solutions)).float()
-            linear = weights[:, :-1].unflatten(1, (1 + len(shape.modulators), -1))
-            path.stencil.copy_(linear[..., : self.stencil.shape[1]].reshape(path.stencil.shape))
-            path.point.copy_(linear[..., self.stencil.shape[1] :])
+            tried = torch.stack(list(solutions)).float()
+            self._adopt(tried)
+            errors = self.errors().clamp(min=_LEAST_SCALE)
+            if noise == _ASSUMED_NOISES[0]:
+                affordable = _MOST_COST * errors
+            elif (errors / affordable).mean() > 1:
+                break
+            weights, scale = tried, errors
             if not repeated or self._growth() <= _MOST_GROWTH:
                 break
-        scale = self.errors().clamp(min=_LEAST_SCALE)
+        self._adopt(weights)
         path.scale.copy_(scale)
         return weights[:, -1] / scale
+
+    def _adopt(self, weights: Tensor) -> None:
+        path, inputs = self.path, self.stencil.shape[1]
+        linear = weights[:, :-1].unflatten(1, (1 + len(path.shape.modulators), -1))
+        path.stencil.copy_(linear[..., :inputs].reshape(path.stencil.shape))
+        path.point.copy_(linear[..., inputs:])
 
     def _equations(self, channel: int, offered: Tensor) -> tuple[Tensor, Tensor, int]:
         """The normal equations' two sides, and the number of points."""
