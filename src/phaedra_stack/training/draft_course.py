@@ -65,7 +65,7 @@ class DraftCourse(Course):
         self.recipe = plan.recipe(self.model, Recipe(batch_size_for(sizes), RATE, MATRIX_RATE))
         self.batch = self.recipe.global_batch(plan.settings)
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
-        self.monitor = Validation(self.sources, self._sites(*_VALIDATED))
+        self.monitor = Validation(self.sources, self._sites(*_VALIDATED), complete=not unnamed)
         self.samples = Batches(
             self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise
         )
@@ -138,7 +138,7 @@ class DraftCourse(Course):
     def _weaken_if_better(self) -> None:
         model: Any = self.model
         write, monitor = model.drafting.drafter.write.weight, self.monitor
-        while monitor.held_out and monitor.best and not self.unnamed:
+        while monitor.chooses and monitor.best:
             kept = write.clone()
             write *= _WEAKENING
             score = monitor.score(model, monitor.best.step)

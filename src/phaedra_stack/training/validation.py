@@ -85,15 +85,15 @@ class HeldOutRuns:
 class Validation:
     """What the training loop calls. It keeps the weights with the least error.
 
-    Without a validation split it still scores, on training runs, but keeps the last weights.
+    Without a validation split for all the data it still scores, but keeps the last weights.
     """
 
     shares: Sequence[float] = SHARES
 
-    def __init__(self, sources: Sequence[StoreExamples], sites: int) -> None:
-        """Each validation predicts about `sites` sites."""
+    def __init__(self, sources: Sequence[StoreExamples], sites: int, complete: bool) -> None:
+        """Each validation predicts about `sites` sites. `complete`: no other data is trained on."""
         self.runs = [HeldOutRuns(one, STEPS, sites // len(sources)) for one in sources]
-        self.held_out = all(runs.split == "validation" for runs in self.runs)
+        self.chooses = complete and all(runs.split == "validation" for runs in self.runs)
         self.baseline_name = sources[0].task.baseline
         self.best: Score | None = None
         self.weights: dict[str, Tensor] = {}
@@ -108,7 +108,7 @@ class Validation:
 
     def measure(self, model: Any, step: int) -> dict[str, float]:
         score = self.score(model, step)
-        if not (self.held_out and self.best and self.best.error <= score.error):
+        if not (self.chooses and self.best and self.best.error <= score.error):
             self.best = score
             self.weights = {name: x.to("cpu", copy=True) for name, x in model.state_dict().items()}
         return {"eval_error": score.error, f"eval_{self.baseline_name}": score.baseline}
