@@ -56,7 +56,7 @@ def test_a_map_carries_a_given_across_the_grid(phaedra, refused, drifting):
 
 
 def test_a_fill_keeps_what_is_known_and_the_land(phaedra, refused, trained, drifting):
-    phaedra("train-ar STORE --task fill --out model --steps 60", STORE=trained / "tokens")
+    phaedra("train-ar STORE --task fill --out model --steps 10", STORE=trained / "tokens")
     model, truth = ps.Forecaster.from_pretrained("model"), drifting(2, seed=1)
     cloudy = truth.copy(deep=True).assign(land=(truth.y > 0.9) * (truth.x > -1))
     cloudy.u[..., 3:9, 4:12] = np.nan
@@ -68,7 +68,7 @@ def test_a_fill_keeps_what_is_known_and_the_land(phaedra, refused, trained, drif
         assert abs(result.u - truth.u).where(known).max() == 0
     smooth = fill_holes(torch.tensor(cloudy.u.values), (True, True)).numpy()
     ours, plain = (abs(x - truth.u)[..., 3:9, 4:12].mean() for x in (filled.u, smooth))
-    assert ours < 0.7 * plain
+    assert ours < 0.5 * plain
     assert (ensemble.u.std("member")[..., 3:9, 4:12] > 0).all()
     assert "Use forecast" in refused(
         "predict DATA --model MODEL --out f.nc", DATA=trained / "test.nc", MODEL=trained / "model"

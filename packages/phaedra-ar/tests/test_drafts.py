@@ -16,7 +16,7 @@ from phaedra_ar import (
     interleave,
 )
 from phaedra_ar.fitting import Regression
-from phaedra_ar.grids import Bands, fill_holes
+from phaedra_ar.grids import Bands, fill_holes, inpaint
 from phaedra_ar.guards import Guard, Limits
 from phaedra_ar.losses import ERROR_FLOOR, draft_loss, rollout_loss
 from phaedra_ar.networks.draft import Draft
@@ -212,6 +212,8 @@ def test_holes_are_filled_smoothly_and_known_points_stay():
     filled = fill_holes(holed, (False, False))
     assert torch.equal(filled[~holed.isnan()], ramp[~holed.isnan()])
     assert (filled - ramp).abs().max() < 0.08
+    # A thin plate takes the shape of any cubic.
+    assert (inpaint(holed**3, (False, False)) - ramp**3).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("wraps", [True, False])

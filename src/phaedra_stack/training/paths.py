@@ -55,6 +55,7 @@ def _shape(examples: StoreExamples, conserved: Sequence[str]) -> PathShape:
         examples.context,
         tuple(layout.parameters.index(name) for name in varying[:_MOST_MODULATORS]),
         conserved=tuple(i for i, name in enumerate(layout.predicted) if name in conserved),
+        inpaints=examples.task.name == "fill",
     )
 
 

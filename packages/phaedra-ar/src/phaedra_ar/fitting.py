@@ -52,7 +52,10 @@ class Regression:
 
     def _sampled(self, batch: Examples, layout: SequenceLayout, most: int) -> list[Tensor]:
         count, radius = len(layout.givens), self.path.shape.radius
-        context, target = fill_holes(batch["context"], layout.periodic), batch["targets"][:, 0]
+        context, target = (
+            self.path.filled(batch["context"], layout.periodic),
+            batch["targets"][:, 0],
+        )
         givens = fill_holes(target[:, :count], layout.periodic)
         terms = self.path.terms(context, givens, batch["parameters"][:, 0])
         scored = (~target[:, count:].isnan()).any(1).nonzero()

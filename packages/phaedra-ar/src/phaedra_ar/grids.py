@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 AVERAGE_POOLS = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
+# Enough for holes some 30 points wide.
+_INPAINTING_STEPS, _PRECONDITIONER_SHIFT = 30, 0.1
 _INTERPOLATIONS = {1: "linear", 2: "bilinear", 3: "trilinear"}
 
 
@@ -62,6 +64,44 @@ def _from_coarser(sums: Tensor, weights: Tensor, periodic: Sequence[bool]) -> Te
     )
 
 
+def inpaint(fields: Tensor, periodic: Sequence[bool]) -> Tensor:
+    """As `fill_holes`, but bent as little as a thin plate. It is slower, and has no gradient."""
+    if (start := fill_holes(fields, periodic)) is fields:
+        return fields
+    holes, x = fields.isnan().to(fields.dtype), start.detach()
+    bands = Bands(fields.shape[-len(periodic) :], periodic, fields.device)
+    response = (bands.curvatures.to(fields.device) + _PRECONDITIONER_SHIFT) ** -2
+
+    def bending(values: Tensor) -> Tensor:
+        return _laplacian(_laplacian(values, periodic), periodic) * holes
+
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(bands.axes, keepdim=True).clamp(min=1e-20)
+
+    # Preconditioned conjugate gradients, for each field by itself.
+    residual, direction, size = -bending(x), torch.zeros_like(x), x.new_ones(())
+    for _ in range(_INPAINTING_STEPS):
+        smoothed = bands.fields(bands.spectrum(residual) * response) * holes
+        size, before = dot(residual, smoothed), size
+        direction = smoothed.addcmul(size / before, direction)
+        length = size / dot(direction, pushed := bending(direction))
+        x, residual = x.addcmul(length, direction), residual.addcmul(length, pushed, value=-1)
+    return x
+
+
+def _laplacian(fields: Tensor, periodic: Sequence[bool]) -> Tensor:
+    total = torch.zeros_like(fields)
+    for dim, wraps in enumerate(periodic, -len(periodic)):
+        steps, inner = fields.diff(dim=dim), fields.shape[dim] - 1
+        total.narrow(dim, 0, inner).add_(steps)
+        total.narrow(dim, 1, inner).sub_(steps)
+        if wraps:
+            seam = fields.select(dim, 0) - fields.select(dim, -1)
+            total.select(dim, -1).add_(seam)
+            total.select(dim, 0).sub_(seam)
+    return total
+
+
 class Bands:
     """Rings of wavenumbers, two to an octave. Band 0 is the mean.
 
@@ -72,10 +112,16 @@ class Bands:
         self.size, self.periodic, self.axes = size, periodic, tuple(range(-len(size), 0))
         self.whole = [n if wraps else 2 * n for n, wraps in zip(size, periodic, strict=True)]
         rates = [*map(torch.fft.fftfreq, self.whole[:-1]), torch.fft.rfftfreq(self.whole[-1])]
-        cycles = torch.stack(torch.meshgrid(rates, indexing="ij")).norm(dim=0) * max(self.whole)
+        self.rates = torch.stack(torch.meshgrid(rates, indexing="ij"))
+        cycles = self.rates.norm(dim=0) * max(self.whole)
         rings = (2 * cycles.clamp(min=0.7).log2() + 1e-3).floor().long()
         self.band = rings.unique(return_inverse=True)[1].to(device)
         self.count = int(self.band.max()) + 1
+
+    @property
+    def curvatures(self) -> Tensor:
+        """Minus the discrete Laplacian's factor on each mode."""
+        return (2 - 2 * torch.cos(2 * torch.pi * self.rates)).sum(0)
 
     def spectrum(self, fields: Tensor) -> Tensor:
         for dim, wraps in zip(self.axes, self.periodic, strict=True):
@@ -90,5 +136,8 @@ class Bands:
 
     def scaled(self, spectrum: Tensor, gains: Tensor) -> Tensor:
         """The fields whose bands have been multiplied by `gains` [..., bands]."""
-        whole = torch.fft.irfftn(spectrum * gains[..., self.band], self.whole, self.axes, "forward")
+        return self.fields(spectrum * gains[..., self.band])
+
+    def fields(self, spectrum: Tensor) -> Tensor:
+        whole = torch.fft.irfftn(spectrum, self.whole, self.axes, "forward")
         return whole[(..., *map(slice, self.size))]

@@ -94,7 +94,7 @@ class Drafter(nn.Module):
             return self._in_groups(context, layout, offsets)
         context = context[:, -(path.shape.context if path else self.config.context) :]
         conditions = as_conditions(parameters, layout, self.config, context)
-        filled = fill_holes(context, layout.periodic)
+        filled = (path.filled if path else fill_holes)(context, layout.periodic)
         holes, context = None if filled is context else context[:, -1].isnan(), filled
         givens = context[:, -1, :count] if givens is None else fill_holes(givens, layout.periodic)
         if path:
@@ -125,6 +125,9 @@ class Drafter(nn.Module):
 
     def _embedded(self, conditions: Tensor, layout: SequenceLayout, row: int) -> Tensor:
         """[B, *token grid or ones, D]."""
+        if not layout.parameters:
+            # FSDP cannot average the gradient of a table without rows.
+            return self.source.weight[row].view(1, *[1] * layout.rank, -1)
         directions = self.condition(places_of(layout.parameters, self.config.parameter_names))
         return conditions.movedim(1, -1).to(directions) @ directions[:, 0] + self.source.weight[row]
 
@@ -151,9 +154,7 @@ class Drafter(nn.Module):
         if not all(layout.periodic):
             beyond = torch.cat([patching.beyond_edges(x) for patching in patchings])
             x = x + self.read_edges(beyond).repeat_interleave(len(newest), 0)
-        conditions = (
-            torch.cat([conditions] * len(patchings)) if layout.parameters else conditions[:1]
-        )
+        conditions = torch.cat([conditions] * len(patchings)) if layout.parameters else conditions
         overall = conditions.mean(tuple(range(1, x.ndim - 1)), keepdim=True)
         *gains, last_gain = (1 + self.gains(overall)).split(x.shape[-1], -1)
         if conditions.shape != overall.shape:

@@ -1,6 +1,7 @@
 """The linear path: the part of a step that least squares can find, fitted to each source."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.grids import grid_mean, per_channel, with_margin
+from phaedra_ar.grids import fill_holes, grid_mean, inpaint, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
 
 _CONVOLUTIONS = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
@@ -35,6 +36,7 @@ class PathShape:
         clock: The places of the time of day's sine and cosine, if the normals follow it.
         day_share: The time step, in days.
         conserved: The places, among the predicted channels, of those whose mean is held.
+        inpaints: The holes are what is to be predicted, so they get the better, slower filling.
     """
 
     size: tuple[int, ...]
@@ -46,6 +48,7 @@ class PathShape:
     clock: tuple[int, ...] = ()
     day_share: float = 0.0
     conserved: tuple[int, ...] = ()
+    inpaints: bool = False
 
     @property
     def stencil_inputs(self) -> int:
@@ -136,6 +139,9 @@ class LinearPath(nn.Module):
             nn.init.zeros_(weights)
         for scale in (self.change_scale, self.scale, self.areas):
             nn.init.ones_(scale)
+
+    def filled(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
+        return (inpaint if self.shape.inpaints else fill_holes)(context, periodic)
 
     def normal_basis(self, conditions: Tensor, frames: int) -> Tensor:
         """[B, frames, terms], for the frames that end with the new one."""
