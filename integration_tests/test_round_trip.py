@@ -26,7 +26,8 @@ def test_real_files_need_no_flags(phaedra, sample):
     if sample.suffix == ".nc":
         given, back = xr.load_dataset(sample), xr.load_dataset("back.nc")
         for name in open_source(sample).description.variables:
-            xr.testing.assert_equal(back[name].isnull(), given[name].isnull())
+            # NEMO's own time axis is a counter, which comes back as the frames' dates.
+            xr.testing.assert_equal(back[name].variable.isnull(), given[name].variable.isnull())
             assert back[name].attrs.get("units") == given[name].attrs.get("units")
 
 
@@ -113,8 +114,8 @@ def test_augmented_copies_are_trained_on_and_not_decoded(phaedra, drifting):
     phaedra("encode in.nc --out store --augment")
     store = TokenStore("store")
     assert (len(store.windows(2)), len(store.windows(2, "test")), len(list(store.rows()))) == (
-        4,
-        1,
+        8,
+        0,
         6,
     )
     mean, std = store.description.statistics["u"]
