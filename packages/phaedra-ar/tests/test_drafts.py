@@ -222,13 +222,24 @@ def test_the_guard_spares_a_likely_frame_and_a_trend_and_damps_an_unlikely_one(w
     runs = runs - runs.mean((3, 4), keepdim=True) + 0.1 * torch.arange(4.0).view(4, 1, 1, 1, 1)
     limits, unseen = Limits.measured([runs], periodic), smooth(1, 1, 24, 24, seed=1)
     guard, unseen = Guard(limits, runs[-1:, :1], periodic), unseen - unseen.mean()
-    # Far warmer than any training frame, at the rate that training had.
-    fields, acted = guard.steadied(unseen + 50.1, unseen + 50)
-    assert torch.allclose(fields, unseen + 50.1, atol=1e-4) and not acted
+    # It ends far warmer than any training frame, at the rate that training had.
+    for step in range(50):
+        fields, acted = guard.steadied(unseen + 0.1 * (step + 1), unseen + 0.1 * step)
+        assert torch.allclose(fields, unseen + 0.1 * (step + 1), atol=1e-4) and not acted
     fields, acted = guard.steadied(unseen + 3 * torch.randn_like(unseen) + 5, unseen)
     bands = Bands((24, 24), periodic, fields.device)
     assert acted and fields.mean() == pytest.approx(0.15, abs=0.02)
     assert (bands.energy(bands.spectrum(fields))[..., 1:] <= guard.energy[..., 1:] + 0.01).all()
+
+
+def test_a_mean_that_only_wandered_in_training_cannot_drift_away():
+    means = torch.tensor([[0.0, 0.1], [0.1, 0.0]]).view(2, 2, 1, 1)
+    fields = smooth(1, 1, 16, rank=1)
+    fields = fields - fields.mean()
+    guard = Guard(Limits.measured([fields + means], (True,)), fields[:, None], (True,))
+    for _ in range(20):
+        fields, acted = guard.steadied(fields + 0.1, fields)
+    assert acted and fields.mean() == pytest.approx(0.15, abs=1e-5)
 
 
 def test_a_conserved_mean_is_weighted_and_survives_the_floor(tokenizer):
@@ -257,5 +268,5 @@ def test_members_noise_has_the_size_and_the_memory_of_the_errors(wraps):
     noises = spread.noises(errors[:, 0], (wraps, wraps), seed=0)
     first, second = next(noises), next(noises)
     assert first.std() == pytest.approx(2, rel=0.15)
-    assert (first * second).mean() / 4 == pytest.approx(0.6, abs=0.12)
-    assert (first * first.roll(1, -1)).mean() / 4 == pytest.approx(0.85, abs=0.12)
+    assert (first * second).mean() / first.var() == pytest.approx(0.6, abs=0.12)
+    assert (first * first.roll(1, -1)).mean() / first.var() == pytest.approx(0.85, abs=0.12)

@@ -20,10 +20,11 @@ class Limits:
     Attributes:
         low, high: Of its values.
         below, above: Of their distance from their frame's mean.
-        drift: Of the change of that mean in a step. The mean itself is free, to follow a trend.
+        drift: Of the change of that mean in a step.
         energy: In each band of wavenumbers.
         floor: What stands for zero in a channel that is never negative; else None.
         dry: The value up to which a channel with exact zeros counts as zero; else None.
+        wander, trend: The range of the frames' means, and their lasting change in a step.
     """
 
     low: Sequence[float]
@@ -34,13 +35,27 @@ class Limits:
     energy: Sequence[Sequence[float]]
     floor: Sequence[float | None] = ()
     dry: Sequence[float | None] = ()
+    wander: Sequence[float] = ()
+    trend: Sequence[float] = ()
 
     @classmethod
     def measured(cls, runs: Iterable[Tensor], periodic: Sequence[bool]) -> "Limits":
         """From runs of frames, each [T, runs, predicted, *grid]."""
-        each = [_extremes(fill_holes(run, periodic), periodic) for run in runs]
+        each, means = [], []
+        for frames in (fill_holes(run, periodic) for run in runs):
+            each.append(_extremes(frames, periodic))
+            means.append(frames.flatten(-len(periodic)).mean(-1))
         most = [torch.cat(values).amax(0) for values in zip(*each, strict=True)]
-        return cls((-most[0]).tolist(), *(values.tolist() for values in most[1:]))
+        mean = torch.cat(means, 1)
+        rates = (mean[-1] - mean[0]) / max(len(mean) - 1, 1)
+        # What chance would explain is no trend.
+        chance = 2 * rates.std(0, correction=0) / len(rates) ** 0.5
+        return cls(
+            (-most[0]).tolist(),
+            *(values.tolist() for values in most[1:]),
+            wander=(mean.amax((0, 1)) - mean.amin((0, 1))).tolist(),
+            trend=(rates.mean(0).abs() - chance).clamp(min=0).tolist(),
+        )
 
 
 def _extremes(frames: Tensor, periodic: Sequence[bool]) -> list[Tensor]:
@@ -72,6 +87,11 @@ class Guard:
             for old, new in zip(trained, seen, strict=True)
         )
         self.below, self.above, self.drift = (per_channel(x, rank) for x in sizes)
+        self.first_mean = frames[-1].mean(self.bands.axes, keepdim=True)
+        self.reach, self.trend = (
+            margin * per_channel(context.new_tensor(values or [torch.inf]), rank)
+            for values in (limits.wander, limits.trend)
+        )
         zero, dry = (
             context.new_tensor([-torch.inf if x is None else x for x in values or [None]])
             for values in (limits.floor, limits.dry)
@@ -92,6 +112,8 @@ class Guard:
         mean = damped.mean(axes, keepdim=True)
         before = fill_holes(previous, self.periodic).mean(axes, keepdim=True)
         held = before + (mean - before).clamp(-self.drift, self.drift)
+        self.reach = self.reach + self.trend
+        held = held.clamp(self.first_mean - self.reach, self.first_mean + self.reach)
         guarded = held + (damped - mean).clamp(-self.below, self.above)
         return guarded, (guarded - whole).square().mean(axes).sqrt() > _NOTICEABLE
 
