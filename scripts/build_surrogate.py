@@ -20,10 +20,10 @@ from phaedra_stack.runtime import on_main
 from phaedra_stack.training.loop import Summary
 from simulations import simulated, tokenized
 
-SEED, TOKENIZER = 1, "physics-2x2"
+SEED, TOKENIZER, RATE = 1, "physics-2x2", 0.003
 # Each family's runs. Darcy flow is left out, as the steady problem that the model is tested on.
 FLOWS = dict.fromkeys(TRAINING_FAMILIES, 48)
-UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | {"poisson": 480}
+UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | dict.fromkeys(("poisson", "screened-poisson"), 900)
 SIDES, FRAMES = (32, 48, 64), 14
 
 
@@ -43,25 +43,35 @@ def compact_flows(out: Path) -> Summary:
     return train_surrogate(stores, out / "compact-flows", settings, context_noise=0.6, drafts=False)
 
 
-def prepared(out: Path, family: str, count: int, side: int | None) -> Path:
+def runs_file(out: Path, family: str, count: int, side: int | None) -> Path:
     if side is None:
-        file, split = simulated(out, family, "train", count, SEED), (0.92, 0.08, 0)
-    else:
-        options = {"resolution": side, "frames": FRAMES}
-        file, split = simulated(out, family, f"side-{side}", count, SEED + side, **options), "train"
-    return tokenized(file, TOKENIZER, split).path
+        return simulated(out, family, "train", count, SEED)
+    options = {"resolution": side, "frames": FRAMES}
+    return simulated(out, family, f"side-{side}", count, SEED + side, **options)
+
+
+def corpus_files(out: Path, scale: float, workers: int) -> list[Path]:
+    """The flows come first. Each of them is simulated on all cores."""
+    flows = [runs_file(out, name, max(3, round(scale * n)), None) for name, n in FLOWS.items()]
+    return flows + Parallel(workers)(
+        delayed(runs_file)(out, name, max(3, round(scale * count / len(SIDES))), side)
+        for side in SIDES[::-1]
+        for name, count in UNNAMED.items()
+    )
+
+
+def corpus_stores(out: Path, scale: float, workers: int) -> list[TokenStore]:
+    return Parallel(workers, batch_size=1)(
+        delayed(tokenized)(file, TOKENIZER, (0.92, 0.08, 0) if number < len(FLOWS) else "train")
+        for number, file in enumerate(corpus_files(out, scale, workers))
+    )
 
 
 def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
-    jobs = [(name, count, None) for name, count in FLOWS.items()]
-    jobs += [(name, count // len(SIDES), side) for name, count in UNNAMED.items() for side in SIDES]
-    work = (
-        delayed(prepared)(out, name, max(3, round(options.scale * n)), side)
-        for name, n, side in jobs
-    )
-    stores = list(map(TokenStore, on_main(lambda: Parallel(options.workers)(work))))
+    stores = on_main(lambda: corpus_stores(out, options.scale, options.workers))
     length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
-    settings = Settings(**length, batch_size=options.batch_size, resume=True)
+    rate = None if options.preset == "large" else RATE
+    settings = Settings(**length, batch_size=options.batch_size, learning_rate=rate, resume=True)
     named, unnamed = stores[: len(FLOWS)], stores[len(FLOWS) :]
     return train_surrogate(
         named, out / "compact-physics", settings, options.preset, unnamed=unnamed

@@ -99,7 +99,7 @@ def main() -> None:
         samples = Widening(samples, wider, WIDENING_STEP * RECIPE.batch_size)
     settings = Settings(steps=steps, resume=True, compile=options.compile)
     folder = options.out / options.name
-    print(train(model, samples, folder, settings, RECIPE, facts="corpus"))
+    print(train(model, samples, folder, settings, RECIPE, identity="corpus"))
     model.save_pretrained(folder)
 
 

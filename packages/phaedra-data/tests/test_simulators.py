@@ -108,6 +108,7 @@ def test_poisson_and_darcy_recover_a_manufactured_solution():
     np.testing.assert_allclose(solve_poisson(5 * PI**2 * u), u, atol=1e-10)
     source = (1 + x) * 5 * PI**2 * u - PI * np.cos(PI * x) * np.sin(2 * PI * y)
     np.testing.assert_allclose(solve_darcy(1 + x, source), u, atol=2e-3)
+    np.testing.assert_allclose(solve_darcy(1 + x, source + 90 * y * u, 90 * y), u, atol=2e-3)
 
 
 def test_allen_cahn_relaxes_to_the_exact_front():

@@ -17,7 +17,7 @@ _FAMILIES = (
     "anisotropic-diffusion, heated-plate, burgers, random-terms, dispersion, zakharov-kuznetsov, "
     "acoustics, sine-gordon, schroedinger, fisher-kpp, fitzhugh-nagumo, swift-hohenberg, "
     "cahn-hilliard, ginzburg-landau, forced-flow, boussinesq, obstacles; others: shallow-water, "
-    "kuramoto-sivashinsky, burgers-1d, random-terms-1d, burgers-3d"
+    "screened-poisson, kuramoto-sivashinsky, burgers-1d, random-terms-1d, burgers-3d"
 )
 
 

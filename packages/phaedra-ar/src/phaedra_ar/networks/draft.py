@@ -14,8 +14,9 @@ from phaedra_ar.grids import fill_holes
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.conditions import as_conditions
 from phaedra_ar.networks.frame import FrameTransformer
+from phaedra_ar.networks.in_context import outline_from_context
 from phaedra_ar.networks.layers import NameEmbedding, ZeroLinear
-from phaedra_ar.networks.linear import LinearPath, Outline, PathShape, outline_from_context
+from phaedra_ar.networks.linear import LinearPath, Outline, PathShape
 from phaedra_ar.networks.patches import PATCH_SIDES, Patching, averaged_offsets
 
 # The network reads this many changes between frames. Older ones reach it through the linear path.

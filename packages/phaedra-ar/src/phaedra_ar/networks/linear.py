@@ -10,17 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.grids import fill_holes, grid_mean, inpaint, per_channel, with_margin
+from phaedra_ar.grids import fill_holes, inpaint, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
 
-_CONVOLUTIONS = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
-_RADII = {1: 6, 2: 3, 3: 1}
+CONVOLUTIONS = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
+RADII = {1: 6, 2: 3, 3: 1}
 # The stencil narrows until it has no more weights than this for each predicted channel.
 _MOST_WEIGHTS = 420
 DAILY_HARMONICS = 4
-# Of a field's deviation: the change that is assumed when one frame is all that is known.
-_ASSUMED_CHANGE = 0.3
-_LEAST_CHANGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class PathShape:
     def radius(self) -> int:
         rank, inputs = len(self.size), self.stencil_inputs * (1 + len(self.modulators))
         fitting = (
-            r for r in range(_RADII[rank] + 1) if inputs * (2 * r + 1) ** rank <= _MOST_WEIGHTS
+            r for r in range(RADII[rank] + 1) if inputs * (2 * r + 1) ** rank <= _MOST_WEIGHTS
         )
         return max(fitting, default=0)
 
@@ -96,16 +93,6 @@ class Outline(NamedTuple):
     change_scale: Tensor
     scale: Tensor
     normal: Tensor | None = None
-
-
-def outline_from_context(context: Tensor, layout: SequenceLayout) -> Outline:
-    """For fields of an unknown source: persistence, at the scale of the context's last change."""
-    if context.shape[1] == 1:
-        scale = torch.full_like(grid_mean(context[:, 0], layout.rank), _ASSUMED_CHANGE)
-    else:
-        squares = grid_mean((context[:, -1] - context[:, -2]).detach().square(), layout.rank)
-        scale = (squares + 0.01 * squares.mean(1, keepdim=True) + _LEAST_CHANGE**2).sqrt()
-    return Outline(None, scale, scale[:, len(layout.givens) :])
 
 
 class LinearPath(nn.Module):
@@ -188,7 +175,7 @@ class LinearPath(nn.Module):
         with torch.autocast(context.device.type, enabled=False):
             terms, rank = self.terms(context, givens, conditions), layout.rank
             wide = with_margin(terms.stencil, self.shape.radius, layout.periodic)
-            near = _CONVOLUTIONS[rank](wide, self.stencil.flatten(0, 1).to(wide.dtype))
+            near = CONVOLUTIONS[rank](wide, self.stencil.flatten(0, 1).to(wide.dtype))
             weights = torch.einsum("bm,cmi->bci", terms.modulators, self.point.to(wide.dtype))
             modulators = per_channel(terms.modulators[:, None], rank)
             change = near.unflatten(1, self.point.shape[:2])

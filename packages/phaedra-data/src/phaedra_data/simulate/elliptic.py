@@ -1,6 +1,7 @@
 """Steady problems on the unit square with u = 0 on its edge (the paper's SM.2.3.2).
 
 Poisson:  -lap(u) = f                Darcy:  -div(a grad(u)) = f
+A medium that absorbs adds  s u  to the left side.
 """
 
 import numpy as np
@@ -39,7 +40,9 @@ def two_phase_medium(rng: Generator, size: int) -> np.ndarray:
     return np.where(basis @ weights @ basis.T > 0, 12.0, 3.0)
 
 
-def solve_darcy(permeability: np.ndarray, source: np.ndarray) -> np.ndarray:
+def solve_darcy(
+    permeability: np.ndarray, source: np.ndarray, absorption: np.ndarray | float = 0.0
+) -> np.ndarray:
     """Second-order finite volumes, with the harmonic mean of the permeability on each face."""
     size = len(permeability)
     difference = sparse.eye(size + 1, size) - sparse.eye(size + 1, size, k=-1)
@@ -47,4 +50,6 @@ def solve_darcy(permeability: np.ndarray, source: np.ndarray) -> np.ndarray:
     # A face on the edge has one half cell of resistance, which abs(gradient) counts by itself.
     half_cells = 0.5 / permeability.ravel()
     across_x, across_y = (g.T @ sparse.diags(1 / (abs(g) @ half_cells)) @ g for g in gradients)
-    return spsolve((across_x + across_y).tocsc(), source.ravel() / size**2).reshape(size, size)
+    absorbed = sparse.diags(np.broadcast_to(absorption, source.shape).ravel() / size**2)
+    system = (across_x + across_y + absorbed).tocsc()
+    return spsolve(system, source.ravel() / size**2).reshape(size, size)

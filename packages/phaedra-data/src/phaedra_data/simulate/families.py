@@ -13,11 +13,12 @@ from phaedra_data.simulate import elliptic, starts, wave
 from phaedra_data.simulate.allen_cahn import solve_allen_cahn
 from phaedra_data.simulate.burgers import random_burgers
 from phaedra_data.simulate.corpus import flows, patterns, transport, waves
-from phaedra_data.simulate.corpus.problem import Problem, solve_random
+from phaedra_data.simulate.corpus.problem import Problem, random_start, solve_random
 from phaedra_data.simulate.euler import solve_euler, to_conserved, to_primitive
 from phaedra_data.simulate.kuramoto_sivashinsky import chaotic_run
 from phaedra_data.simulate.navier_stokes import solve_navier_stokes
 from phaedra_data.simulate.shallow_water import adjusting_bumps
+from phaedra_data.simulate.spectral import Torus
 
 Start = Callable[[Generator, int], np.ndarray]
 Fields = dict[str, np.ndarray]
@@ -66,6 +67,11 @@ def _poisson(rng: Generator, size: int, times: np.ndarray) -> Fields:
 def _darcy(rng: Generator, size: int, times: np.ndarray) -> Fields:
     medium = elliptic.two_phase_medium(rng, size)
     return {"a": medium, "u": elliptic.solve_darcy(medium, np.ones_like(medium))}
+
+
+def _screened_poisson(rng: Generator, size: int, times: np.ndarray) -> Fields:
+    absorption, ones = 40 * (1 + random_start(rng, Torus(size))), np.ones((size, size))
+    return {"absorption": absorption, "u": elliptic.solve_darcy(ones, ones, absorption)}
 
 
 def _allen_cahn(rng: Generator, size: int, times: np.ndarray) -> Fields:
@@ -125,6 +131,7 @@ _RANDOM = {
 FAMILIES = {
     **_OF_THE_PAPER,
     **_RANDOM,
+    "screened-poisson": Family(_screened_poisson, None, periodic=False, resolution=64),
     "shallow-water": Family(adjusting_bumps, 0.8, _CHANNEL, non_negative=("h",), resolution=64),
     "kuramoto-sivashinsky": Family(chaotic_run, final_time=10.0, resolution=64),
     "burgers-1d": Family(partial(random_burgers, 1), final_time=0.4, rank=1, resolution=256),
