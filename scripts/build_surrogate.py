@@ -20,7 +20,7 @@ from phaedra_stack.runtime import on_main
 from phaedra_stack.training.loop import Summary
 from simulations import simulated, tokenized
 
-SEED, TOKENIZER, RATE = 1, "physics-2x2", 0.003
+SEED, TOKENIZER, RATE = 1, "physics-2x2", 0.0015
 # Each family's runs. Darcy flow is left out, as the steady problem that the model is tested on.
 FLOWS = dict.fromkeys(TRAINING_FAMILIES, 48)
 UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | dict.fromkeys(("poisson", "screened-poisson"), 900)
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--preset", default="base")
     parser.add_argument("--minutes", type=float, default=240)
     parser.add_argument("--steps", type=int, help="in place of the minutes")
-    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--batch-size", type=int, default=12)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
     parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
     options = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,12 @@ class Batches(Dataset[int]):
             check_has_windows(examples)
         # Unnamed stores count alike, whatever their sizes, and together twice as much as the rest.
         weights = [1 / len(named)] * len(named) + [2 / (len(unnamed) or 1)] * len(unnamed)
+        # In pretraining, a large grid takes fewer samples, or it would take most of the time.
+        grids = [
+            one.data.store.description.grid for one in (*named, *(u.examples for u in unnamed))
+        ]
+        sites = [sites_of(grid.size) for grid in grids]
+        self.shares = [median(sites) / count if unnamed else 1 for count in sites]
         self.mixtures = {}
         for wanted in (1, ROLLOUT_STEPS):
             steps = [examples.most_steps(wanted, "train") for examples in self.stores]
@@ -67,6 +74,7 @@ class Batches(Dataset[int]):
 
     def collate(self, indices: list[int]) -> dict[str, Any]:
         mixture, windows = self.mixtures[ROLLOUT_STEPS if self.share_done() > ROLLOUTS_FROM else 1]
+        indices = indices[: math.ceil(len(indices) * self.shares[mixture[indices[0]][0]])]
         drawn = [mixture[index] for index in indices]
         spans, store = [windows[member][item] for member, item in drawn], self.stores[drawn[0][0]]
         rngs = [np.random.default_rng([self.seed, index]) for index in indices]

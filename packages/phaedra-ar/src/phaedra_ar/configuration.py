@@ -19,8 +19,7 @@ NETWORK_SIZES = (
 )
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
-    "base": {"hidden_size": 128, "num_hidden_layers": 8, "attention_every": 4, "attention_heads": 4}
-    | {"filtered_channels": 24},
+    "base": {"hidden_size": 96, "filtered_channels": 24},
     "medium": {
         "hidden_size": 192,
         "num_hidden_layers": 10,
