@@ -65,7 +65,7 @@ class Batches(Dataset[int]):
         self.mixtures = {}
         for wanted in (1, ROLLOUT_STEPS):
             steps = [examples.most_steps(wanted, "train") for examples in self.stores]
-            windows = [store.windows(n) for store, n in zip(self.stores, steps, strict=True)]
+            windows = [store.with_starts(n) for store, n in zip(self.stores, steps, strict=True)]
             mixture = Mixture(list(map(len, windows)), weights if unnamed else None, seed, batch)
             self.mixtures[wanted] = mixture, windows
 

@@ -18,7 +18,7 @@ from phaedra_stack.training.validation import STEPS, HeldOutRuns, rolled_out
 
 CALIBRATED_STEPS = 24
 _LIMIT_POINTS, _LIMIT_STEPS = 2**24, 4
-# Validation's truth is itself decoded from tokens, which flatters a rollout through them.
+# A rollout through tokens is slower, and has to earn that.
 _WORTH_TOKENS = 0.97
 _INFLATIONS = (0.1, 10.0)
 # The weights were chosen on the validation runs, which also lack what the tokens lost.
@@ -43,7 +43,7 @@ def _limits(examples: StoreExamples, points: int) -> Limits:
     layout, description = examples.layout, examples.data.store.description
     steps, count = examples.most_steps(_LIMIT_STEPS, "train"), len(layout.givens)
     batches = examples.unhidden().spread(
-        max(8, points // (steps * examples.points)), steps, augmented=True
+        max(8, points // (steps * examples.points)), steps, augmented=True, starts=True
     )
     runs = (
         torch.cat([batch["context"][:, -1:], batch["targets"]], 1)

@@ -52,6 +52,8 @@ class DraftCourse(Course):
         self.plan, self.noise = plan, plan.noise or 0.0
         stores = [*(data.store for data in plan.data), *unnamed]
         self.total_points = sum(map(_points_in, stores))
+        # A corpus to pretrain on is larger than a user's data, and so is the machine for it.
+        self.cached_bytes = cache_bytes(plan.request.tokenizer.device) * (2 if unnamed else 1)
         self.examples = [self._examples(data, physics.symmetries) for data in plan.data]
         self.unnamed = [self._unnamed(store) for store in unnamed]
         # Stores that the model cannot tell apart are one source, and the first stands for all.
@@ -82,8 +84,7 @@ class DraftCourse(Course):
     def _examples(self, data: LaidOutStore, mirrored: bool = False) -> StoreExamples:
         request, description = self.plan.request, data.store.description
         share = _points_in(data.store) / self.total_points
-        most_bytes = int(share * cache_bytes(request.tokenizer.device))
-        frames = DecodedFrames(data, request.tokenizer, most_bytes)
+        frames = DecodedFrames(data, request.tokenizer, int(share * self.cached_bytes))
         mirrors = symmetries(description) if mirrored else ()
         return StoreExamples(data, frames, request.task, request.context, mirrors)
 

@@ -21,6 +21,22 @@ from phaedra_stack.training.stores import LaidOutStore, step_lengths
 Rng = np.random.Generator
 # Evenly spread examples come in batches of about this many points.
 _BATCH_POINTS = 2**18
+# A run's first window comes this share of its length more often, up to a limit. Each later one
+# gets a part of what the one before it does.
+_EARLY_SHARE, _MOST_REPEATS, _FADING = 1 / 6, 8, 0.6
+
+
+@dataclass
+class _Joined(Sequence[Span]):
+    first: Sequence[Span]
+    second: Sequence[Span]
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def __getitem__(self, index: int) -> Span:  # type: ignore[override]
+        beyond = index - len(self.first)
+        return self.first[index] if beyond < 0 else self.second[beyond]
 
 
 @dataclass
@@ -64,6 +80,24 @@ class StoreExamples:
             self._windows[steps, split] = Windows(description, spans, length)
         return self._windows[steps, split]
 
+    def with_starts(self, steps: int, split: str = "train") -> Sequence[Span]:
+        """The windows, and after them the earliest ones again, if there are several runs.
+
+        A run's first steps are rare, often the most violent, and part of every forecast from it.
+        """
+        windows = self.windows(steps, split)
+        if len(self.data.store.description.lengths) < 2 or not self.task.in_time:
+            return windows
+        lengths = {run: run.stop - run.start - windows.frames for run in windows.runs}
+        repeated = [
+            run._replace(start=frame, stop=frame + windows.frames)
+            for frame in range(_MOST_REPEATS)
+            for run, last in lengths.items()
+            if run.start == 0 and frame <= last
+            for _ in range(round(min(_EARLY_SHARE * last, _MOST_REPEATS) * _FADING**frame))
+        ]
+        return _Joined(windows, repeated)
+
     def _between_gaps(self, span: Span) -> list[Span]:
         description, usual = self.data.store.description, self.data.trained.time_step
         gaps = np.flatnonzero(np.isnan(step_lengths(description, span.trajectory, usual))) + 1
@@ -106,16 +140,21 @@ class StoreExamples:
         gain, offset = per_channel(run.new_tensor(np.stack([gain, offset])), rank)
         return torch.addcmul(offset, moved[:, sources], gain)
 
-    def spread_spans(self, count: int, steps: int, split: str) -> list[Span]:
-        windows = self.windows(steps, split)
+    def spread_spans(self, count: int, steps: int, split: str, starts: bool = False) -> list[Span]:
+        windows = (self.with_starts if starts else self.windows)(steps, split)
         count = max(1, min(count, len(windows)))
         return [windows[(2 * i + 1) * len(windows) // (2 * count)] for i in range(count)]
 
     def spread(
-        self, count: int, steps: int = 1, split: str = "train", augmented: bool = False
+        self,
+        count: int,
+        steps: int = 1,
+        split: str = "train",
+        augmented: bool = False,
+        starts: bool = False,
     ) -> Iterator[Examples]:
         """Up to `count` examples from all over a split, always the same ones."""
-        spans = self.spread_spans(count, steps, split)
+        spans = self.spread_spans(count, steps, split, starts)
         size = max(1, _BATCH_POINTS // (self.points * self.context))
         for first in range(0, len(spans), size):
             chosen = spans[first : first + size]

@@ -32,7 +32,10 @@ def fitted_path(examples: StoreExamples, conserved: Sequence[str]) -> LinearPath
     """With normals where each point has a character of its own, as in weather."""
     batches, description = fitting_batches(examples), examples.data.store.description
     plain = _shape(examples, conserved)
-    shapes = [plain, replace(plain, has_normals=True, **_clock(examples))]
+    shapes = [
+        plain,
+        replace(plain, has_normals=True, reads_means=examples.context > 1, **_clock(examples)),
+    ]
     if examples.held_out == "train":
         has_places = examples.data.trained.has_clock or description.grid.cell_areas() is not None
         return _fitted(shapes[has_places or not examples.task.reads_predicted], examples, batches)

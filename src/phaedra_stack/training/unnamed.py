@@ -14,7 +14,7 @@ from phaedra_ar import SequenceLayout
 from phaedra_ar.configuration import PLACEHOLDER
 from phaedra_ar.grids import grid_mean, per_channel
 from phaedra_ar.losses import Examples
-from phaedra_data.sampling.splits import Span, Windows
+from phaedra_data.sampling.splits import Span
 from phaedra_stack.training.examples import Rng, StoreExamples
 
 PLACEHOLDERS = [f"{PLACEHOLDER}{number}" for number in range(4)]
@@ -35,8 +35,8 @@ class UnnamedExamples:
     def most_steps(self, wanted: int, split: str) -> int:
         return self.examples.most_steps(wanted, split)
 
-    def windows(self, steps: int) -> Windows:
-        return self.examples.windows(steps)
+    def with_starts(self, steps: int) -> Sequence[Span]:
+        return self.examples.with_starts(steps)
 
     def disguised(self, spans: Sequence[Span], rng: Rng) -> tuple[Examples, SequenceLayout]:
         layout, task = self.examples.layout, self.examples.task

@@ -52,30 +52,39 @@ class HeldOutRuns:
         each = sites_of(examples.data.store.description.grid.size)
         steps = examples.most_steps(min(steps, max(1, sites // (fewest * each))), self.split)
         count = max(fewest, sites // (steps * each))
-        self.batches = list(examples.spread(count, steps, self.split))
+        self.batches = list(examples.spread(count, steps, self.split, starts=True))
 
     def truth(self, batch: Examples) -> Tensor:
         return batch["targets"][:, :, len(self.layout.givens) :]
 
-    def score(self, model: PhaedraForCausalLM, state: State = State.FIELDS) -> Score:
+    def score(self, model: PhaedraForCausalLM, state: State | None = None) -> Score:
+        """A `state` is scored as the tokens of its frames, since the truth is decoded too."""
         by_step = (errors.mean((0, 2)) for errors in self._errors(model, state))
         error, baseline = (float(x.clamp(min=1e-9).log().mean().exp()) for x in by_step)
         return Score(error, baseline)
 
     def by_channel(self, model: PhaedraForCausalLM) -> list[list[float]]:
         """The model's RMSE in deviations, and the baseline's."""
-        return [errors.mean((0, 1)).tolist() for errors in self._errors(model, State.FIELDS)]
+        return [errors.mean((0, 1)).tolist() for errors in self._errors(model, None)]
 
     @torch.no_grad()
-    def _errors(self, model: PhaedraForCausalLM, state: State) -> tuple[Tensor, Tensor]:
+    def _errors(self, model: PhaedraForCausalLM, state: State | None) -> tuple[Tensor, Tensor]:
         """The model's and the baseline's, each [runs, steps, predicted]."""
         errors, baselines = list[Tensor](), list[Tensor]()
         for batch in self.batches:
             rollout = Rollout(
-                model.drafting, batch["context"], self.layout, state=state, averaged=False
+                model.drafting,
+                batch["context"],
+                self.layout,
+                state=state or State.FIELDS,
+                averaged=False,
             )
             unchanged = fill_holes(rollout.first, self.layout.periodic)[:, None]
             frames = torch.stack(list(rolled_out(rollout, batch)), 1).nan_to_num(_WORST)
+            if state is State.FIELDS:
+                frames = model.drafting.codec.round_trip(frames.flatten(0, 1), self.layout)[
+                    1
+                ].view_as(frames)
             for each, estimate in ((errors, frames), (baselines, unchanged)):
                 wrong = (estimate - self.truth(batch)).clamp(-_WORST, _WORST)
                 each.append(mean_squares(wrong, self.layout.rank).sqrt())

@@ -33,6 +33,7 @@ class PathShape:
         clock: The places of the time of day's sine and cosine, if the normals follow it.
         day_share: The time step, in days.
         conserved: The places, among the predicted channels, of those whose mean is held.
+        reads_means: It weighs the whole grid's mean too, as weather warms everywhere at once.
         inpaints: The holes are what is to be predicted, so they get the better, slower filling.
     """
 
@@ -45,6 +46,7 @@ class PathShape:
     clock: tuple[int, ...] = ()
     day_share: float = 0.0
     conserved: tuple[int, ...] = ()
+    reads_means: bool = False
     inpaints: bool = False
 
     @property
@@ -62,8 +64,8 @@ class PathShape:
 
     @property
     def point_inputs(self) -> int:
-        """A constant, the point's own older history, and its normal with that one's change."""
-        return 1 + max(self.context - 2, 0) + 2 * self.has_normals
+        """A constant, the point's older history, its normal with that one's change, and means."""
+        return 1 + max(self.context - 2, 0) + 2 * self.has_normals + 3 * self.reads_means
 
     @property
     def normal_terms(self) -> int:
@@ -159,6 +161,10 @@ class LinearPath(nn.Module):
             point += [normals[:, -1:], normals[:, -1:] - normals[:, -2:-1]]
         newest = context[:, -1]
         point.append(newest[:, None] - context[:, :-2])
+        if shape.reads_means:
+            means = context.mean(tuple(range(3, context.ndim)), keepdim=True)
+            summary = [means[:, -1], means[:, -1] - means[:, -2], means.mean(1)]
+            point.append(torch.stack(summary, 1).expand(-1, -1, *newest.shape[1:]))
         recent = [newest - context[:, -2]] if shape.context > 1 else []
         scalars = conditions.flatten(2).mean(2)[:, list(shape.modulators)]
         return Terms(
