@@ -12,6 +12,8 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 import phaedra_stack as ps
 from phaedra_ar import PhaedraForCausalLM, interleave
 from phaedra_data import DataError, DataWarning, open_source
+from phaedra_stack.training.examples import StoreExamples
+from phaedra_stack.training.stores import Request, lay_out
 from phaedra_stack.training.validation import Validation
 
 
@@ -98,6 +100,28 @@ def test_other_units_are_converted_or_refused(trained, drifting):
     assert forecast.u.units == "m/s" and forecast.source.endswith("surrogate model")
     with pytest.raises(DataError, match="do not convert"):
         model.forecast(given.assign(u=given.u.assign_attrs(units="K")), 1)
+
+
+@pytest.mark.parametrize(("runs", "repeats"), [(1, [1, 1, 1, 1]), (2, [9, 6, 4, 3])])
+def test_the_first_steps_of_several_runs_are_trained_on_more_often(
+    tmp_path, drifting, runs, repeats
+):
+    store = ps.encode(drifting(runs, 50).isel(y=slice(4)), tmp_path / "store", split="train")
+    request = Request(store.tokenizer, (), {})
+    examples = StoreExamples(lay_out([store], request)[0], None, request.task, 1)
+    counts = np.bincount([span.start for span in examples.with_starts(1)]) / runs
+    assert counts[:4].tolist() == repeats and counts[8:].tolist() == [1] * 41
+
+
+def test_a_series_whose_mean_swings_is_forecast_from_that_mean(phaedra):
+    """Each point's own history is too noisy to tell the swing's phase."""
+    rng, dims = np.random.default_rng(0), ("time", "x", "y")
+    places, noise = 3 * rng.normal(size=(16, 16)), rng.normal(size=(160, 16, 16))
+    swing = 2 * np.sin(np.arange(160))[:, None, None]
+    series = xr.Dataset({"t": (dims, places + swing + noise)}, {"time": np.arange(160.0)})
+    store = ps.encode(series.isel(time=slice(150)), "store", tokenizer="physics-2x2")
+    forecast = ps.train_ar(store, "model", steps=1, context=2).forecast(series, 5, start=152)
+    assert abs(forecast.t - (places + swing[153:158])).mean() < 0.25
 
 
 class Spoiler(TrainerCallback):

@@ -144,3 +144,14 @@ def test_forecasts_of_lines_and_volumes_are_read_at_the_models_rank(phaedra, fam
     squares = ((ps.forecast(runs, model, 2) - runs).to_dataarray() ** 2).mean(["sample", *grid])
     assert_same(scores.rmse, squares**0.5)
     assert CAPTIONS[rank] in Path("r.html").read_text()
+
+
+def test_another_model_is_scored_beside_the_first_from_the_same_frames(phaedra, trained, drifting):
+    test, first = drifting(2, seed=1), trained / "model"
+    ps.train_ar(trained / "tokens", "longer", steps=1, context=2)
+    both = ps.evaluate(test, model=first, against="longer")
+    np.testing.assert_allclose(both.rmse, ps.evaluate(test, model=first, start=1).rmse)
+    np.testing.assert_allclose(both.other_model_rmse, ps.evaluate(test, model="longer").rmse)
+    ps.train_ar(trained / "tokens", "fewer", steps=1, given=["rho"])
+    with pytest.raises(ps.UsageError, match="two models differ"):
+        ps.evaluate(test, model=first, against="fewer")

@@ -2,7 +2,8 @@
 
     python scripts/build_surrogate.py --out rebuilt
     python scripts/build_surrogate.py --out built --name compact-physics
-    accelerate launch scripts/build_surrogate.py --out built --name compact-physics --preset large
+    accelerate launch scripts/build_surrogate.py --out built --name compact-physics --preset large \\
+        --learning-rate 0.0005 --batch-size 256
 
 The first rebuilds the bundled `compact-flows`. The others pretrain a foundation model.
 The same command continues a run that was stopped.
@@ -20,7 +21,7 @@ from phaedra_stack.runtime import on_main
 from phaedra_stack.training.loop import Summary
 from simulations import simulated, tokenized
 
-SEED, TOKENIZER, RATE = 1, "physics-2x2", 0.0015
+SEED, TOKENIZER = 1, "physics-2x2"
 # Each family's runs. Darcy flow is left out, as the steady problem that the model is tested on.
 FLOWS = dict.fromkeys(TRAINING_FAMILIES, 48)
 UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | dict.fromkeys(("poisson", "screened-poisson"), 900)
@@ -70,8 +71,9 @@ def corpus_stores(out: Path, scale: float, workers: int) -> list[TokenStore]:
 def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
     stores = on_main(lambda: corpus_stores(out, options.scale, options.workers))
     length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
-    rate = None if options.preset == "large" else RATE
-    settings = Settings(**length, batch_size=options.batch_size, learning_rate=rate, resume=True)
+    settings = Settings(
+        **length, batch_size=options.batch_size, learning_rate=options.learning_rate, resume=True
+    )
     named, unnamed = stores[: len(FLOWS)], stores[len(FLOWS) :]
     return train_surrogate(
         named, out / "compact-physics", settings, options.preset, unnamed=unnamed
@@ -88,6 +90,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=240)
     parser.add_argument("--steps", type=int, help="in place of the minutes")
     parser.add_argument("--batch-size", type=int, default=12)
+    parser.add_argument("--learning-rate", type=float, default=0.0015)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
     parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
     options = parser.parse_args()

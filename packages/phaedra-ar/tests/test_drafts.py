@@ -21,6 +21,7 @@ from phaedra_ar.guards import Guard, Limits
 from phaedra_ar.losses import ERROR_FLOOR, draft_loss, rollout_loss
 from phaedra_ar.networks.draft import Draft
 from phaedra_ar.networks.heads import Prediction, ScalarHead
+from phaedra_ar.networks.in_context import outline_from_context
 from phaedra_ar.networks.linear import LinearPath, PathShape
 from phaedra_ar.networks.patches import Patching
 from phaedra_ar.rollouts import Rollout, Spread
@@ -163,6 +164,19 @@ def test_a_path_that_is_to_be_repeated_does_not_amplify_what_the_data_lack():
         return torch.fft.fft2(kernel, (32, 32)).abs().max()
 
     assert growth(repeated=True) < 1.2 < 2 < growth(repeated=False)
+
+
+@pytest.mark.parametrize("frames", [2, 4])
+@pytest.mark.parametrize("size", [(64,), (24, 20), (10, 8, 9)])
+def test_each_unknown_sample_gets_the_stencil_of_its_own_context(size, frames):
+    rank = len(size)
+    layout = SequenceLayout(size, ("a", "b"), periodic=(True,) * rank, source=None)
+    runs = [torch.randn(2, 2, *size, generator=torch.manual_seed(0))]
+    for _ in range(frames):
+        # The first sample moves forwards. The second moves back, and its channels swap.
+        runs.append(torch.stack([runs[-1][0].roll(1, -1), runs[-1][1].roll(-1, 1).flip(0)]))
+    change = outline_from_context(torch.stack(runs[:-1], 1), layout).change
+    assert (runs[-2] + change - runs[-1]).abs().mean() < 0.05
 
 
 def test_the_drafts_loss_by_hand():

@@ -56,6 +56,7 @@ def evaluate(
     members: int | None = None,
     seed: int | None = None,
     climatology: Data | None = None,
+    against: "ModelLike | None" = None,
     json: str | Path | None = None,
     report: str | Path | None = None,
     overwrite: bool = False,
@@ -72,17 +73,18 @@ def evaluate(
         every: Start another forecast after each this many frames.
         members: Also score an ensemble of this size.
         climatology: The data whose means are baselines. By default `data`, which flatters them.
+        against: Another surrogate of the same data, to score beside `model`.
         json, report: Where to write every score, and a page with pictures.
     """
     of_fields: dict[str, Any] = {"tokenizer": tokenizer, "reconstruction": reconstruction}
     of_fields |= {"statistics": statistics}
     of_model: dict[str, Any] = {"steps": steps, "start": start, "every": every, "state": state}
-    of_model |= {"members": members, "seed": seed, "climatology": climatology}
+    of_model |= {"members": members, "seed": seed, "climatology": climatology, "against": against}
     if model is None:
         _refuse_any(of_model, "without $model", model=...)
     else:
         _refuse_any(of_fields, "with $model", model=...)
-    named = [data, tokenizer, reconstruction, statistics, model, climatology]
+    named = [data, tokenizer, reconstruction, statistics, model, climatology, against]
 
     def protect(read: Sequence[object]) -> None:
         for path in filter(None, (json, report)):
@@ -114,6 +116,7 @@ def _of_model(
     members: int | None,
     seed: int | None,
     climatology: Any,
+    against: "ModelLike | None",
     **of_forecasts: Any,
 ) -> _Result:
     shared: dict[str, Any] = {"members": members, "seed": ensemble_seed(members, seed)}
@@ -129,18 +132,24 @@ def _of_model(
     from phaedra_stack.evaluation.predictions import evaluate_predictions
 
     if forecaster.task == "forecast":
+        shared["against"] = None if against is None else forecaster_of(against)
         scores = evaluate_forecasts(forecaster, source, **shared, **of_forecasts)
     else:
+        of_forecasts["against"] = against
         _refuse_any(of_forecasts, f"to a {forecaster.task}, which takes no steps in time")
         scores = evaluate_predictions(forecaster, source, **shared)
 
     def page() -> str:
         from phaedra_stack.evaluation.forecast_report import forecast_report
 
-        name = Path(model).name if isinstance(model, str | Path) else "the surrogate"
-        return forecast_report(scores, f"Scores of {name}")
+        other = "" if against is None else f". The other model is {_name(against)}"
+        return forecast_report(scores, f"Scores of {_name(model)}{other}")
 
     return _Result(scores.to_xarray(), scores.to_json(), page)
+
+
+def _name(model: ModelLike) -> str:
+    return Path(model).name if isinstance(model, str | Path) else "the surrogate"
 
 
 def _of_fields(

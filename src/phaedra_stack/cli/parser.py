@@ -176,13 +176,15 @@ def _applying(parser: argparse.ArgumentParser) -> None:
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
-    """Simulate a flow, tokenize it, fine-tune compact-flows, and write a report."""
+    """Fine-tune compact-physics on shallow water, which it has not seen, and write a report."""
     _output(parser, "DIR", required=False)
-    parser.add_argument("--minutes", type=float, metavar="M", help="training time (default: 0.6)")
     parser.add_argument(
-        "--trajectories", type=int, metavar="N", help="flows to train on (default: 12)"
+        "--minutes", type=float, metavar="M", help="of each of two trainings (default: 0.5)"
     )
-    parser.add_argument("--resolution", type=int, metavar="N", help="points a side (default: 128)")
+    parser.add_argument(
+        "--trajectories", type=int, metavar="N", help="runs to train on (default: 4)"
+    )
+    parser.add_argument("--resolution", type=int, metavar="N", help="points a side (default: 48)")
 
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
@@ -249,6 +251,8 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--every", type=int, metavar="N", help=text)
     text = "with --model: the files whose mean is the climatology (default: the input)"
     parser.add_argument("--climatology", nargs="+", metavar="FILE", help=text)
+    text = "with --model: another surrogate of the same data, to score beside it"
+    parser.add_argument("--against", metavar="NAME", help=text)
     _forecasting(parser)
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="write the scores of each variable"

@@ -17,6 +17,7 @@ from phaedra_data.metrics.forecasts import (
 from phaedra_data.metrics.spectral import variance_spectrum
 
 MODEL, PERSISTENCE, SEASONAL = "forecast", "persistence", "seasonal_climatology"
+OTHER = "other_model"
 # A score's name, and the method that it rates.
 Key = tuple[str, str]
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from phaedra_stack.evaluation.comparison import MODEL, PERSISTENCE, SEASONAL
+from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, SEASONAL
 from phaedra_stack.evaluation.pages import render
 from phaedra_stack.evaluation.pictures import (
     CAPTIONS,
@@ -22,6 +22,7 @@ from phaedra_stack.evaluation.scores import ForecastScores
 CHARTED_CHANNELS, CHARTED_FORECASTS = 8, 100
 _LABELS = {
     MODEL: "Model",
+    OTHER: "Other model",
     PERSISTENCE: "Persistence",
     "tokenizer": "Tokenizer's own error",
     "climatology": "Climatology",
@@ -37,6 +38,7 @@ _LABELS = {
 }
 _STYLES: dict[str, dict[str, Any]] = {
     MODEL: {"color": "C0", "linewidth": 2, "zorder": 3},
+    OTHER: {"color": "C5", "linewidth": 2},
     PERSISTENCE: {"color": "C1", "linestyle": "--"},
     "nearest": {"color": "C1"},
     "cubic": {"color": "C2"},

@@ -10,7 +10,7 @@ from phaedra_data import DataWarning, Source
 from phaedra_data.core.progress import progress
 from phaedra_stack.errors import UsageError
 from phaedra_stack.evaluation.climatology import Climatology, is_dated
-from phaedra_stack.evaluation.comparison import MODEL, PERSISTENCE, SEASONAL, Comparison
+from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, SEASONAL, Comparison
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.forecaster import Forecaster
@@ -29,6 +29,7 @@ def evaluate_forecasts(
     every: int | None = None,
     climatology: Source | None = None,
     state: str | None = None,
+    against: Forecaster | None = None,
 ) -> ForecastScores:
     """Forecasts every trajectory of `source` from frame `start`, by default for up to 20 steps.
 
@@ -37,11 +38,14 @@ def evaluate_forecasts(
         every: Start again after each this many frames, as long as the trajectories allow.
         climatology: The data whose means are baselines. For dated series and latitude-longitude
             grids it is `source` by default, which flatters those baselines.
+        against: Another model of the same data, which is scored beside it from the same frames.
     """
     check_members(members)
     for name, value in (("every", every), ("steps", steps)):
         if value is not None and value < 1:
             raise UsageError(f"${name} is {value}. Give a whole number from 1.", **{name: ...})
+    if against and start is None:
+        start = max(Forecast(one, source, 1).starts[0] for one in (forecaster, against))
     first = Forecast(forecaster, source, 1, start)
     available = _frames_after(first)
     if available < (steps or 1):
@@ -67,8 +71,9 @@ def evaluate_forecasts(
         )
         if sampled:
             sampled.alarms = first.alarms
+        other = against and _comparable(Forecast(against, source, steps, begin), plan)
         for trajectory in progress("Scoring", len(plan.starts), range(len(plan.starts))):
-            scorer.score(plan, sampled or None, trajectory)
+            scorer.score(plan, sampled or None, other, trajectory)
     scorer.scores.negative_points = first.negative_points()
     first.warn()
     if climatology and scorer.unmatched_dates:
@@ -83,6 +88,21 @@ def evaluate_forecasts(
 def check_members(members: int | None) -> None:
     if members is not None and members < 2:
         raise UsageError("An ensemble's scores need $members or more.", members=2)
+
+
+def _comparable(other: Forecast, plan: Forecast) -> Forecast:
+    def predicts(one: Forecast) -> tuple[object, ...]:
+        units = one.source.description.units
+        names = {c.name: units(one.input_names[c.name]) for c in one.predicted}
+        return names, one.match.orientation, one.future.times(0).tolist()
+
+    if predicts(other) != predicts(plan):
+        raise UsageError(
+            "The two models differ in the variables, units, axes or times that they predict. "
+            "Score each by itself, without $against.",
+            against=...,
+        )
+    return other
 
 
 def _frames_after(plan: Forecast) -> int:
@@ -101,18 +121,24 @@ class _Scorer:
     of_scored_data: bool = False
     unmatched_dates: bool = False
 
-    def score(self, plan: Forecast, sampled: Forecast | None, trajectory: int) -> None:
+    def score(
+        self, plan: Forecast, sampled: Forecast | None, other: Forecast | None, trajectory: int
+    ) -> None:
         first, trained = plan.starts[trajectory], plan.source_of(trajectory).description
         codec = ChannelCodec(plan.codec.tokenizer, trained)
         [last_seen] = plan.read(trajectory, [first], plan.predicted)
         ensembles = sampled.frames(trajectory) if sampled else repeat(None)
+        others = other.frames(trajectory) if other else repeat(None)
         self.scores.starts.append((trajectory, first))
-        for step, frame, ensemble in zip(count(1), plan.frames(trajectory), ensembles):
+        for step, frame, ensemble, rival in zip(
+            count(1), plan.frames(trajectory), ensembles, others
+        ):
             [truth] = plan.read(trajectory, [first + step], plan.predicted)
             restored = codec.round_trip_frames(truth, plan.predicted)[1]
             for c, channel in enumerate(plan.predicted):
                 estimates = {MODEL: frame(channel)[0], PERSISTENCE: last_seen[c]}
                 estimates["tokenizer"] = restored[c]
+                estimates |= {OTHER: rival(channel)[0]} if rival else {}
                 estimates |= self._normals(channel.name, (trajectory, first + step), truth[c])
                 # A hole at the start has no forecast, so no method is scored there.
                 scored, members = ~np.isnan(last_seen[c]), ensemble and ensemble(channel)

@@ -27,7 +27,12 @@ _SURROGATE = (
     *("forecaster.json", *_WEIGHTS, *_DESCRIPTION, *TOKENIZER_COPY),
     *("generation_config.json", "tokenizer.json", "tokenizer_config.json"),
 )
-_DEMO = ("ns-gauss-training.nc", "ns-gauss-held-out.nc")
+# The first release's demo was of ns-gauss.
+_DEMO = tuple(
+    f"{family}-{runs}.nc"
+    for runs in ("training", "held-out")
+    for family in ("shallow-water", "ns-gauss")
+)
 
 
 def _record(file: Path | bytes, *keys: str) -> dict[str, Any]:
@@ -111,7 +116,7 @@ def journal_files(folder: Path) -> list[Path]:
 
 
 def _demo_files(folder: Path) -> list[Path]:
-    if not (folder / _DEMO[0]).is_file():
+    if not _present(folder, _DEMO[:2]):
         return []
     return _present(folder, (*_DEMO, *["report.html"] * bool(model_files(folder / "surrogate"))))
 

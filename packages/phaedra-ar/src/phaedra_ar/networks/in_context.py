@@ -16,7 +16,7 @@ from phaedra_ar.networks.linear import CONVOLUTIONS, RADII, Outline
 # Of a field's deviation: the change that is assumed when one frame is all that is known.
 _ASSUMED_CHANGE = 0.3
 _LEAST_CHANGE = 1e-3
-_MOST_WEIGHTS, _FITTED_POINTS = 100, 2048
+_MOST_WEIGHTS, _FITTED_POINTS = 108, 2048
 # As a share of the change. The fit allows for white noise of this size on its inputs.
 _ASSUMED_NOISE = 0.03
 
