@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(
 )
 ROOT = Path(__file__).parents[1]
 TRAININGS = {
-    "surrogate": "train-ar tokens --steps 5 --batch-size 12",
+    "surrogate": "train-ar tokens --steps 5 --batch-size 12 --mixed-precision no",
     "tokenizer": "train-tokenizer test.nc --from compact-4x4 --steps 3 --batch-size 4",
     "paper": (
         "train-tokenizer test.nc --preset continuous --backbone compact --recipe paper --steps 3 "

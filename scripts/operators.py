@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from phaedra_ar import PhaedraARConfig
 from phaedra_ar.networks.frame import FrameTransformer
-from phaedra_ar.networks.layers import ZeroLinear
+from phaedra_ar.networks.layers import ZeroLinear, learn_in_bfloat16
 from phaedra_data.sampling.mixture import Mixture
 from phaedra_data.sampling.symmetries import Symmetry
+from phaedra_stack.runtime import has_bfloat16_cpu
 from phaedra_stack.training.batches import ROLLOUT_STEPS, ROLLOUTS_FROM, batch_size_for
 from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
 from phaedra_stack.training.muon import MuonAdam
@@ -50,6 +51,7 @@ class PatchNetwork(nn.Module):
         self.head = ZeroLinear(config.hidden_size, points)
         for module in self.modules():
             getattr(module, "reset_parameters", lambda: None)()
+        learn_in_bfloat16(self, has_bfloat16_cpu())
 
     def forward(self, fields: Tensor) -> Tensor:
         patches = rearrange(fields, "B C (h a) (w b) -> B 1 h w (C a b)", a=PATCH, b=PATCH)

@@ -22,6 +22,11 @@ def processes() -> Any:
     return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=2))
 
 
+def has_bfloat16_cpu() -> bool:
+    """Whether the work runs on a CPU that multiplies bfloat16 itself. Others only emulate it."""
+    return processes().device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def on_main(work: Callable[[], Result]) -> Result:
     """Runs `work` in the first process, and gives every process its result or its refusal."""
     state, outcome = processes(), [None, None]

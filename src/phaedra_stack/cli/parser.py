@@ -146,7 +146,7 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
         "--mixed-precision",
         type=str.lower,
         choices=("auto", "no", "bf16", "fp16"),
-        help="default: bf16 for large models on a GPU that has it",
+        help="default: bf16 where the hardware has it, for large models and in a draft's MLPs",
     )
     group.add_argument(
         "--report-to",

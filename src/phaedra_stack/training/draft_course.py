@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from phaedra_ar import PhaedraARConfig, PhaedraForCausalLM
+from phaedra_ar.networks.layers import learn_in_bfloat16
 from phaedra_data import DataWarning, TokenStore
 from phaedra_data.core.names import require
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
+from phaedra_stack.runtime import has_bfloat16_cpu
 from phaedra_stack.tasks import TASKS
 from phaedra_stack.training import site_level, transfer
 from phaedra_stack.training.batches import Batches, batch_size_for, check_has_windows, sites_of
@@ -63,6 +65,8 @@ class DraftCourse(Course):
             check_has_windows(examples)
         conserved = _conserved_channels(plan, physics.conserve)
         self.model = self._model(conserved)
+        mixed = plan.settings.mixed_precision == "auto" and has_bfloat16_cpu()
+        learn_in_bfloat16(self.model, mixed)
         sizes = [store.description.grid.size for store in stores]
         self.recipe = plan.recipe(self.model, Recipe(batch_size_for(sizes), RATE, MATRIX_RATE))
         self.batch = self.recipe.global_batch(plan.settings)
@@ -121,6 +125,7 @@ class DraftCourse(Course):
 
     def finish(self, summary: Summary) -> list[tuple[TrainedSource, dict[str, Any]]]:
         model: Any = self.model
+        learn_in_bfloat16(model, False)
         model.requires_grad_(True).load_state_dict(self.monitor.weights)
         self._weaken_if_better()
         sites = self._sites(*_CALIBRATED)

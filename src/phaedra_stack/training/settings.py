@@ -27,7 +27,8 @@ class Settings:
         save_steps: Steps between checkpoints. By default, one every two minutes.
         resume: Continue from the newest whole checkpoint in the output folder.
         compile: Use `torch.compile`, which needs a C++ compiler and pays only in long runs.
-        mixed_precision: `auto` is bfloat16 for the large models, on a GPU that has it.
+        mixed_precision: `auto` is bfloat16 for the large models, on a GPU that has it, and for a
+            draft's MLPs on a CPU that has it.
         report_to: Where Trainer logs the loss: `tensorboard` or `wandb`.
     """
 

@@ -14,15 +14,30 @@ class ZeroLinear(nn.Linear):
 
 
 class MLP(nn.Module):
+    learns_in_bfloat16 = False
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(2 * width, width)
 
     def forward(self, x: Tensor, gain: Tensor | None = None) -> Tensor:
+        if self.learns_in_bfloat16 and torch.is_grad_enabled():
+            with torch.autocast("cpu", torch.bfloat16):
+                return self._applied(x, gain).to(x.dtype)
+        return self._applied(x, gain)
+
+    def _applied(self, x: Tensor, gain: Tensor | None) -> Tensor:
         if gain is None or len(gain) > 1:
             return self.down(F.gelu(self.up(x if gain is None else x * gain)))
         # One gain for the whole batch costs less in the weights.
         return self.down(F.gelu(F.linear(x, self.up.weight * gain.flatten(), self.up.bias)))
+
+
+def learn_in_bfloat16(network: nn.Module, wanted: bool) -> None:
+    """On a CPU, and only in its MLPs: the fields and the layers' sums need all their digits."""
+    for module in network.modules():
+        if isinstance(module, MLP):
+            module.learns_in_bfloat16 = wanted
 
 
 class NameEmbedding(nn.Module):
