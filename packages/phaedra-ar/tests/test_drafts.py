@@ -86,9 +86,9 @@ def test_the_tokens_loss_reaches_the_draft(tokenizer):
 def test_it_is_saved_and_loaded_with_its_tokenizer(tokenizer, tmp_path):
     model, ids = drafting_model(tokenizer), ids_of(tokenizer, 2)
     model.save_pretrained(tmp_path)
-    assert torch.equal(
-        AutoModelForCausalLM.from_pretrained(tmp_path)(ids).logits, model(ids).logits
-    )
+    # Loaded weights are aligned otherwise in memory, which changes how some CPUs round.
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path)
+    torch.testing.assert_close(loaded(ids).logits, model(ids).logits, rtol=1e-4, atol=1e-4)
     with pytest.raises(SurrogateError, match="Give it its tokenizer"):
         drafting_model(None)(ids)
 
