@@ -100,4 +100,5 @@ def test_names_stay_text_in_the_report(forecaster, drifting):
 
 def test_the_demo_writes_its_report(phaedra):
     assert "step 20" in phaedra("demo --minutes 0.01 --trajectories 1 --resolution 16").out
-    assert Path("demo/report.html").read_text().count("data:image/png") == 5
+    page = Path("demo/report.html").read_text()
+    assert page.count("data:image/png") == 7 and "other model is from-scratch" in page

@@ -35,6 +35,16 @@ def test_the_bundled_model_recognises_a_family_by_its_fields(flows, vortices):
     np.testing.assert_array_equal(flows.forecast(edges, 1).u, flows.forecast(vortices, 1).u)
 
 
+def test_the_foundation_model_knows_the_flows_and_reads_an_unseen_equation(phaedra, vortices):
+    model = Forecaster.from_pretrained("compact-physics")
+    curves = evaluate_forecasts(model, open_source(vortices)).curves()
+    assert curves["forecast"][1] < 3 < 20 < curves["persistence"][1]
+    simulate("shallow-water", "water.nc", seed=3, resolution=40, frames=5)
+    with pytest.warns(DataWarning, match="read their dynamics from the context"):
+        scores = ps.evaluate("water.nc", model=model)
+    assert (scores.rmse < 0.5 * scores.persistence_rmse).all()
+
+
 def test_the_bundled_network_is_a_language_model(flows, vortices):
     moments = np.array([flows.description.statistics[name] for name in "uv"]).T[..., None, None]
     fields = vortices[["u", "v"]].to_dataarray().transpose("sample", "time", ...).values

@@ -1,6 +1,6 @@
 """A pretrained surrogate on problems that it has not seen, and on the flows that it has.
 
-    python scripts/benchmark_foundation.py --out benchmark --model built/compact-physics
+    python scripts/benchmark_foundation.py --out benchmark --series era5.grib
 
 The same command continues a run that was stopped. Gray-Scott needs the `apebench` group.
 """
@@ -54,6 +54,7 @@ def problem(bench: Bench, name: str, series: Path) -> Problem:
         )
     if name == "gray-scott":
         whole, test = map(xr.load_dataset, apebench_files(bench, name))
+        whole = whole.isel(sample=slice(bench.trajectories))
     else:
         whole, test = bench.runs(name, "train"), bench.runs(name, "test")
     test = [
@@ -112,7 +113,7 @@ def measured(bench: Bench, name: str, options: argparse.Namespace) -> Result:
             f"{name}-untrained", partial(untrained, options.model, task.test)
         )
     for key, settings in lengths.items():
-        for label, start in (("tuned", options.model), ("scratch", None)):
+        for label, start in (("scratch", None), ("tuned", options.model)):
             train = partial(trained_error, bench, name, task, start, settings)
             errors = result.setdefault(f"{key.partition('-')[0]} {label}", [])
             errors.append(bench.cached(f"{name}-{key}-{label}", train)["error"])
@@ -148,7 +149,7 @@ def print_tables(results: dict[str, Result], families: dict[str, Result]) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--model", required=True)
+    parser.add_argument("--model", default="compact-physics")
     parser.add_argument("--series", type=Path, help="an hourly series")
     parser.add_argument("--problems", nargs="*", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument(
@@ -156,8 +157,8 @@ def main() -> None:
     )
     parser.add_argument("--steps", type=int, default=600, help="of each training on little data")
     parser.add_argument("--seeds", type=int, default=3, help="of each training on little data")
-    parser.add_argument("--minutes", type=float, default=3, help="of each training on all the data")
-    parser.add_argument("--trajectories", type=int, default=32)
+    parser.add_argument("--minutes", type=float, default=1, help="of each training on all the data")
+    parser.add_argument("--trajectories", type=int, default=20)
     parser.add_argument(
         "--workers", type=int, default=1, help="problems at once; spoils the timed rows"
     )

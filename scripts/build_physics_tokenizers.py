@@ -6,28 +6,27 @@ scripts/real_fields.py makes real.npz.
 """
 
 import argparse
+import math
 from pathlib import Path
 
 import torch
-from joblib import Parallel, delayed
 from transformers import set_seed
 
 from crop_training import Augmentation, Crops, FieldSet, train
-from phaedra_stack.runtime import processes
 from phaedra_stack.training.settings import Recipe
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
 from phaedra_tokenizer.codecs.shape_gain.codebooks import term_powers
-from physics_corpus import Sets, corpus
+from physics_corpus import corpus
 
-SEED, TRAJECTORIES = 77, 8
+SEED, TRAJECTORIES = 77, 2
 AUGMENTATION = Augmentation(scale=0.4, offset=0.3, faint=0.06)
-# The recipe, the side of a crop in tokens, and the minutes.
-TRAININGS = {
-    "physics-2x2": (Recipe(192, 0.005, 0.015), 14, 1.7),
-    "physics-4x4": (Recipe(96, 0.002, 0.006), 14, 2.3),
-    "physics-8x8": (Recipe(32, 0.002, 0.008), 10, 2.3),
-    "physics-16x16": (Recipe(24, 0.002, 0.008), 8, 2.3),
-    "physics-4": (Recipe(256, 0.005, 0.015), 32, 1.7),
+# For each phase of a training: the recipe, the side of a crop in tokens, and the steps.
+PHASES = {
+    "physics-4x4": [(Recipe(14, 0.001, 0.003), 12, 2592)],
+    "physics-8x8": [(Recipe(8, 0.002, 0.006), 10, 4000)],
+    "physics-16x16": [(Recipe(4, 0.002, 0.006), 8, 4000)],
+    "physics-2x2": [(Recipe(8, 0.005, 0.015), 12, 2400), (Recipe(16, 0.003, 0.008), 12, 1216)],
+    "physics-4": [(Recipe(32, 0.005, 0.015), 32, 2400), (Recipe(64, 0.003, 0.008), 32, 576)],
 }
 
 
@@ -55,29 +54,22 @@ def starting_model(name: str) -> PhaedraTokenizer:
     return model
 
 
-def build(name: str, sets: Sets, out: Path, length: float) -> None:
-    (recipe, tokens, minutes), device = TRAININGS[name], processes().device
-    model = starting_model(name).to(device)
-    crops = Crops([FieldSet(*one) for one in sets.values()], AUGMENTATION, device)
-    steps = train(model, crops, recipe, tokens, length * minutes)
-    model.cpu().save_pretrained(out / name)
-    print(f"{name}: {steps:,} steps of {recipe.batch_size} crops", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--names", nargs="+", choices=TRAININGS, default=list(TRAININGS))
+    parser.add_argument("--names", nargs="+", choices=PHASES, default=list(PHASES))
     parser.add_argument("--real", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--length", type=float, default=1, help="times the bundled models' time")
-    parser.add_argument("--workers", type=int, default=1, help="models to train at once")
+    parser.add_argument("--length", type=float, default=1, help="times the bundled models' steps")
     options = parser.parse_args()
-    sets = corpus(options.real, TRAJECTORIES, SEED)
-    Parallel(options.workers)(
-        delayed(build)(name, sets, options.out, options.length) for name in options.names
-    )
+    sets = [FieldSet(*one) for one in corpus(options.real, TRAJECTORIES, SEED).values()]
+    crops = Crops(sets, AUGMENTATION)
+    for name in options.names:
+        model = starting_model(name)
+        for seed, (recipe, tokens, steps) in enumerate(PHASES[name]):
+            train(model, crops, recipe, tokens, math.ceil(options.length * steps), seed)
+        model.save_pretrained(options.out / name)
 
 
 if __name__ == "__main__":

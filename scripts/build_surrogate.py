@@ -1,11 +1,11 @@
-"""Builds a surrogate from seeds: simulates its corpus, tokenizes it, and trains.
+r"""Builds a surrogate from seeds: simulates its corpus, tokenizes it, and trains.
 
     python scripts/build_surrogate.py --out rebuilt
     python scripts/build_surrogate.py --out built --name compact-physics
-    accelerate launch scripts/build_surrogate.py --out built --name compact-physics --preset large \\
-        --learning-rate 0.0005 --batch-size 256
+    accelerate launch scripts/build_surrogate.py --out built --name compact-physics \
+        --preset large --learning-rate 0.0005 --batch-size 256 --minutes 1440 --scale 20
 
-The first rebuilds the bundled `compact-flows`. The others pretrain a foundation model.
+The first two rebuild the bundled `compact-flows` and `compact-physics`.
 The same command continues a run that was stopped.
 """
 
@@ -87,7 +87,7 @@ def main() -> None:
         "--name", choices=["compact-physics", "compact-flows"], default="compact-flows"
     )
     parser.add_argument("--preset", default="base")
-    parser.add_argument("--minutes", type=float, default=240)
+    parser.add_argument("--minutes", type=float, default=85)
     parser.add_argument("--steps", type=int, help="in place of the minutes")
     parser.add_argument("--batch-size", type=int, default=12)
     parser.add_argument("--learning-rate", type=float, default=0.0015)

@@ -3,14 +3,13 @@
 It cuts many crops at once and has no Trainer, whose bookkeeping slows steps this small.
 """
 
-import time
 from collections.abc import Sequence
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import trange
 
 from phaedra_stack.training.muon import MuonAdam
 from phaedra_stack.training.settings import Recipe
@@ -39,22 +38,18 @@ class Augmentation(NamedTuple):
 class Crops:
     """With flips, transposition, and changes of sign, scale and offset. Open edges mirror."""
 
-    def __init__(
-        self, sets: Sequence[FieldSet], augmentation: Augmentation, device: torch.device
-    ) -> None:
-        self.augmentation, self.device = augmentation, device
-        self.values = torch.cat([torch.tensor(s.values).flatten() for s in sets]).to(device)
+    def __init__(self, sets: Sequence[FieldSet], augmentation: Augmentation) -> None:
+        self.augmentation = augmentation
+        self.values = torch.cat([torch.tensor(s.values).flatten() for s in sets])
         counts = [len(s.values) for s in sets]
         shapes = np.repeat([(*s.values.shape[1:], s.periodic) for s in sets], counts, 0)
         points = shapes[:, 0] * shapes[:, 1]
-        self.table = torch.tensor(np.c_[points.cumsum() - points, shapes]).to(device)
+        self.table = torch.tensor(np.c_[points.cumsum() - points, shapes])
         shares = np.repeat([s.weight / len(s.values) for s in sets], counts).cumsum()
-        self.shares = torch.tensor(shares[:-1] / shares[-1]).float().to(device)
+        self.shares = torch.tensor(shares[:-1] / shares[-1]).float()
 
     def draw(self, count: int, shape: tuple[int, int], generator: torch.Generator) -> Tensor:
-        which, turn, sign, faint, *places = torch.rand(8, count, 1, 1, generator=generator).to(
-            self.device
-        )
+        which, turn, sign, faint, *places = torch.rand(8, count, 1, 1, generator=generator)
         start, height, width, wraps = self.table[torch.bucketize(which, self.shares)].unbind(-1)
         index, turned = start, turn < 0.5
         axes = (
@@ -62,12 +57,12 @@ class Crops:
             (shape[1], 2, torch.where(turned, height, width), torch.where(turned, width, 1)),
         )
         for (side, dim, size, stride), place, flip in zip(axes, places, places[2:], strict=False):
-            steps = torch.arange(side, device=self.device).view(1, -1, 1).transpose(1, dim)
+            steps = torch.arange(side).view(1, -1, 1).transpose(1, dim)
             first = (place * torch.where(wraps > 0, size, (size - side).clamp(min=0) + 1)).long()
             at = first + torch.where(flip < 0.5, steps, side - 1 - steps)
             mirrored = size - 1 - (at % (2 * size - 2) - size + 1).abs()
             index = index + torch.where(wraps > 0, at % size, mirrored) * stride
-        scale, offset = torch.randn(2, count, 1, 1, generator=generator).to(self.device)
+        scale, offset = torch.randn(2, count, 1, 1, generator=generator)
         scale = (self.augmentation.scale * scale).exp().copysign(sign - 0.5)
         # Down to a thirtieth, as in a run that decays.
         scale *= 30 ** (faint / self.augmentation.faint - 1).clamp(max=0)
@@ -75,24 +70,17 @@ class Crops:
 
 
 def train(
-    model: PhaedraTokenizer, crops: Crops, recipe: Recipe, tokens: int, minutes: float
-) -> int:
-    """`tokens` is the side of a crop. Returns the number of steps."""
+    model: PhaedraTokenizer, crops: Crops, recipe: Recipe, tokens: int, steps: int, seed: int
+) -> None:
+    """`tokens` is the side of a crop."""
     rows, columns = model.config.patch
     shape, size = (rows * tokens if rows > 1 else 1, columns * tokens), recipe.batch_size
     optimizer = MuonAdam(model, recipe.matrix_rate, recipe.rate)
-    end = time.monotonic() + 60 * minutes
-
-    def share_left() -> float:
-        return max(0, end - time.monotonic()) / (60 * minutes)
-
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda n: min((n + 1) / WARMUP_STEPS, 1, share_left() / DECAYING_SHARE)
+        optimizer, lambda n: min((n + 1) / WARMUP_STEPS, 1, (1 - n / steps) / DECAYING_SHARE)
     )
-    generator = torch.Generator().manual_seed(0)
-    for step in count():
-        if not share_left():
-            return step
+    generator = torch.Generator().manual_seed(seed)
+    for step in trange(steps):
         if step % _STEPS_A_DRAW == 0:
             batches = crops.draw(_STEPS_A_DRAW * size, shape, generator).split(size)
         optimizer.zero_grad()
