@@ -23,20 +23,18 @@ AUGMENTATION = Augmentation(scale=0.4, offset=0.3, faint=0.06)
 # For each phase of a training: the recipe, the side of a crop in tokens, and the steps.
 PHASES = {
     "physics-4x4": [(Recipe(14, 0.001, 0.003), 12, 2592)],
-    "physics-8x8": [(Recipe(8, 0.002, 0.006), 10, 4000)],
-    "physics-16x16": [(Recipe(4, 0.002, 0.006), 8, 4000)],
     "physics-2x2": [(Recipe(8, 0.005, 0.015), 12, 2400), (Recipe(16, 0.003, 0.008), 12, 1216)],
     "physics-4": [(Recipe(32, 0.005, 0.015), 32, 2400), (Recipe(64, 0.003, 0.008), 32, 576)],
 }
 
 
 def starting_model(name: str) -> PhaedraTokenizer:
-    """One with a compact namesake starts from it, with more levels in the last codebook."""
+    """physics-4x4 starts from compact-4x4, whose last codebook gets more levels of its digits."""
     set_seed(0)
     model = PhaedraTokenizer(PhaedraConfig.from_preset(name))
-    if model.config.design != "companded":
+    if name != "physics-4x4":
         return model
-    base = PhaedraTokenizer.from_pretrained(name.replace("physics", "compact")).codec
+    base = PhaedraTokenizer.from_pretrained("compact-4x4").codec
     old, new = (term_powers(codec.stages[-1].levels) for codec in (base, model.codec))
     spread = torch.tensor([[float(a == b) for b in new] for a in old])
     last, (points, terms) = base.stages[-1].state_dict(), base.stages[-1].codebook.typical.shape

@@ -29,7 +29,6 @@ _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
 _PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
 # The paper's 23 bits for each patch, with two of them moved from the amplitude to the morphology.
 _PHYSICS = {"amplitude_levels": [256], "amplitude_scale": 1.0}
-_COMPANDED = _PHYSICS | {"design": "companded", "morphology_levels": [5, 4, 4, 4, 4, 3, 3, 3]}
 _FOUR_POINTS = _PHYSICS | {"design": "physics", "width": 48, "decoder_depth": 1, "code_size": 4}
 _FOUR_POINTS |= {"morphology_levels": [5, 4, 4, 3, 2, 4, 3, 3, 2], "stages": [2, 3, 4]}
 _FOUR_POINTS |= {"searched_stages": 3}
@@ -39,9 +38,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
     "physics-2x2": _FOUR_POINTS | {"patch_size": 2},
-    "physics-4x4": _COMPANDED,
-    "physics-8x8": _COMPANDED | {"patch_size": 8},
-    "physics-16x16": _COMPANDED | {"patch_size": 16},
+    "physics-4x4": _PHYSICS
+    | {"design": "companded", "morphology_levels": [5, 4, 4, 4, 4, 3, 3, 3]},
     "physics-4": _FOUR_POINTS | {"rank": 1},
     "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
