@@ -71,7 +71,7 @@ def evaluate_forecasts(
         )
         if sampled:
             sampled.alarms = first.alarms
-        other = against and _comparable(Forecast(against, source, steps, begin), plan)
+        other = _comparable(Forecast(against, source, steps, begin), plan) if against else None
         for trajectory in progress("Scoring", len(plan.starts), range(len(plan.starts))):
             scorer.score(plan, sampled or None, other, trajectory)
     scorer.scores.negative_points = first.negative_points()

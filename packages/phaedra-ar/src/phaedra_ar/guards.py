@@ -50,9 +50,9 @@ class Limits:
         rates = (mean[-1] - mean[0]) / max(len(mean) - 1, 1)
         # What chance would explain is no trend.
         chance = 2 * rates.std(0, correction=0) / len(rates) ** 0.5
+        high, below, above, drift, energy = (values.tolist() for values in most[1:])
         return cls(
-            (-most[0]).tolist(),
-            *(values.tolist() for values in most[1:]),
+            *((-most[0]).tolist(), high, below, above, drift, energy),
             wander=(mean.amax((0, 1)) - mean.amin((0, 1))).tolist(),
             trend=(rates.mean(0).abs() - chance).clamp(min=0).tolist(),
         )

@@ -62,10 +62,10 @@ def _fitted(wide: Tensor, targets: Tensor, scale: Tensor, taps: int) -> Tensor:
     # An even stride would see only one place in the tokenizer's patches.
     stride += stride % 2 == 0
     for dim in range(3, 3 + rank):
-        wide = wide.unfold(dim, taps, stride)
+        wide, targets = wide.unfold(dim, taps, stride), targets.unfold(dim, 1, stride)[..., 0]
     design = wide.movedim(2, 2 + rank).flatten(2 + rank).flatten(1, 1 + rank)
     design = torch.nn.functional.pad(design, (0, 1), value=1.0).double()
-    wanted = targets[(..., *[slice(None, None, stride)] * rank)].movedim(2, -1).flatten(1, -2)
+    wanted = targets.movedim(2, -1).flatten(1, -2)
     points, terms = design.shape[1:]
     # Few points for each weight call for more.
     variance = (_ASSUMED_NOISE * scale).square().flatten(1).mean(1) * max(1, 10 * terms / points)
