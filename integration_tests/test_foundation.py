@@ -127,6 +127,35 @@ def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_cont
         tuned.forecast(unseen, 1)
 
 
+def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(trained, drifting):
+    def bent(sign, seed):
+        """Each step adds a square, which no linear path can."""
+        runs = drifting(8, 3, seed, 0)[["u"]].isel(y=slice(8))
+        return runs + sign * 2 * runs.time * runs**2
+
+    laws = [ps.encode(bent(sign, 0), f"law{sign}", split="train") for sign in (1, -1)]
+    settings = ps.Settings(steps=80, batch_size=4)
+    ps.train_surrogate(ps.TokenStore(trained / "tokens"), "model", settings, laws=laws)
+    pretrained = Forecaster.from_pretrained("model")
+    assert len(pretrained.sources) == 1
+    for number, sign in enumerate((1, -1)):
+        store = ps.encode(bent(sign, 1).rename(u="ink"), f"ink{sign}", split="train")
+        tuned = ps.train_ar(store, f"tuned{sign}", from_="model", steps=1, learning_rate=1e-9)
+        start = tuned.model.drafting.drafter.source.weight[-1]
+        torch.testing.assert_close(start, pretrained.model.drafting.drafter.laws.weight[number])
+
+
+def test_the_other_model_keeps_its_warnings_and_takes_the_state(trained, drifting):
+    runs, own = drifting(1, 6), Forecaster.from_pretrained(trained / "model")
+    with pytest.warns(DataWarning, match="Of the other model: The model was not trained on these"):
+        both = ps.evaluate(runs, model=own, against="compact-physics", state="tokens")
+    with pytest.warns(DataWarning, match="^The model was not trained on these"):
+        alone = ps.evaluate(runs, model="compact-physics", state="tokens")
+    np.testing.assert_allclose(
+        both.other_model_rmse.sel(variable="u"), alone.rmse.sel(variable="u")
+    )
+
+
 def test_an_ensemble_is_seeded_and_scored(phaedra, refused, trained):
     paths = {"DATA": trained / "test.nc", "MODEL": trained / "model"}
     for name, flags in {"a": "4 --seed 1", "b": "2 --seed 1", "c": "2 --seed 2"}.items():

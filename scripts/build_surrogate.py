@@ -26,6 +26,8 @@ SEED, TOKENIZER = 1, "physics-2x2"
 FLOWS = dict.fromkeys(TRAINING_FAMILIES, 48)
 UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | dict.fromkeys(("poisson", "screened-poisson"), 900)
 SIDES, FRAMES = (32, 48, 64), 14
+# Of each corpus family: the sets of coefficients, and the runs of each.
+LAWS, LAW_RUNS, LAW_SIDES = 8, 12, (48, 32, 48, 64)
 
 
 def compact_flows(out: Path) -> Summary:
@@ -68,15 +70,37 @@ def corpus_stores(out: Path, scale: float, workers: int) -> list[TokenStore]:
     )
 
 
+def law_store(out: Path, family: str, law: int, scale: float) -> TokenStore:
+    seed = 1000 * (1 + CORPUS_FAMILIES.index(family)) + law
+    options = {"resolution": LAW_SIDES[law % len(LAW_SIDES)], "frames": FRAMES, "law": seed}
+    count = max(3, round(scale * LAW_RUNS))
+    return tokenized(simulated(out, family, f"law-{law}", count, seed, **options), TOKENIZER)
+
+
+def law_stores(out: Path, options: argparse.Namespace) -> list[TokenStore]:
+    return Parallel(options.workers)(
+        delayed(law_store)(out, family, law, options.scale)
+        for law in range(options.laws)
+        for family in CORPUS_FAMILIES
+    )
+
+
 def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
     stores = on_main(lambda: corpus_stores(out, options.scale, options.workers))
+    laws = on_main(lambda: law_stores(out, options))
     length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
     settings = Settings(
         **length, batch_size=options.batch_size, learning_rate=options.learning_rate, resume=True
     )
     named, unnamed = stores[: len(FLOWS)], stores[len(FLOWS) :]
     return train_surrogate(
-        named, out / "compact-physics", settings, options.preset, unnamed=unnamed
+        named,
+        out / "compact-physics",
+        settings,
+        options.preset,
+        options.start,
+        unnamed=unnamed,
+        laws=laws,
     )
 
 
@@ -87,6 +111,8 @@ def main() -> None:
         "--name", choices=["compact-physics", "compact-flows"], default="compact-flows"
     )
     parser.add_argument("--preset", default="base")
+    parser.add_argument("--from", dest="start", help="a model to go on from, with its sizes")
+    parser.add_argument("--laws", type=int, default=LAWS, help="of each corpus family")
     parser.add_argument("--minutes", type=float, default=85)
     parser.add_argument("--steps", type=int, help="in place of the minutes")
     parser.add_argument("--batch-size", type=int, default=12)

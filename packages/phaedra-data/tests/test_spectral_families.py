@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from phaedra_data import open_source
+from phaedra_data import DataError, open_source
 from phaedra_data.simulate import CORPUS_FAMILIES, FAMILIES, shallow_water, simulate
 from phaedra_data.simulate.burgers import solve_burgers
-from phaedra_data.simulate.corpus import flows, transport, waves
+from phaedra_data.simulate.corpus import flows, patterns, transport, waves
 from phaedra_data.simulate.kuramoto_sivashinsky import solve_kuramoto_sivashinsky
 from phaedra_data.simulate.spectral import Torus, solve_spectral
 
@@ -107,8 +107,44 @@ def test_a_kelvin_wave_runs_along_the_wall_at_the_speed_of_gravity_waves():
 
 @pytest.mark.parametrize("family", CORPUS_FAMILIES)
 def test_a_random_run_moves_and_stays_bounded(family):
-    u = FAMILIES[family].solve(np.random.default_rng(1), 24, np.arange(4))["u"]
+    u, *_ = FAMILIES[family].solve(np.random.default_rng(1), 24, np.arange(4)).values()
     assert 0.002 < np.sqrt(np.mean((u[1] - u[0]) ** 2)) / u[0].std() < 1.5 and abs(u).max() < 10
+
+
+@pytest.mark.parametrize("law", [None, 0, 5])
+def test_the_runs_of_a_law_share_their_speed_and_not_their_start(tmp_path, law):
+    simulate("advection", tmp_path / "a.nc", 2, resolution=16, frames=2, law=law)
+    source = open_source(tmp_path / "a.nc")
+    u = np.array([[source.field(run, frame, "u") for frame in (0, 1)] for run in (0, 1)])
+    modes = np.fft.fft2(u)[..., [1, 0], [0, 1]]
+    turns = modes[:, 1] / modes[:, 0]
+    assert np.allclose(*turns, atol=1e-3) == (law is not None)
+    assert abs(u[0, 0] - u[1, 0]).max() > 0.1
+
+
+def test_a_family_with_fixed_coefficients_takes_no_law(tmp_path):
+    with pytest.raises(DataError, match="Only a corpus family"):
+        simulate("wave", tmp_path / "a.nc", law=1)
+
+
+def test_predators_die_at_their_own_rate_without_prey_and_a_source_swings_its_tracer():
+    def solved(problem, start, steps):
+        fields = np.multiply.outer(start, np.ones(problem.torus.shape))
+        parts = problem.torus, problem.linear, problem.nonlinear
+        return solve_spectral(*parts, fields, np.array(steps), 0.1)[..., 0, 0]
+
+    rng = np.random.default_rng(0)
+    hunt = patterns.predator_prey(rng, 8)
+    predators = solved(hunt, [0, 1], [10, 20])[1]
+    assert np.exp(-0.6) < predators[0] < np.exp(-0.3)
+    assert predators[1] == pytest.approx(predators[0] ** 2, rel=1e-4)
+    assert solved(hunt, [0.2, 0], [10])[0, 0] == pytest.approx(1 / (1 + 4 / np.e), rel=1e-4)
+    driven = flows.driven_tracer(rng, 8)
+    *_, tracer, cosine, sine = solved(driven, [0, 0, 0, 1, 0], [10, 20])
+    turning, relaxation = np.arctan2(sine[0], cosine[0]), -driven.linear[2, 0, 0]
+    times, pole = np.array([1, 2]), relaxation + 1j * turning
+    exact = ((np.exp(1j * turning * times) - np.exp(-relaxation * times)) / pole).real
+    np.testing.assert_allclose(tracer / tracer[0], exact / exact[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize(

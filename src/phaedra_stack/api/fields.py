@@ -26,22 +26,26 @@ def simulate(
     resolution: int | None = None,
     frames: int = 21,
     conserved: bool = False,
+    law: int | None = None,
     overwrite: bool = False,
 ) -> xr.Dataset | Path:
     """Simulates a family of PDE solutions on all cores. With `out`, streams to that file.
 
     Args:
         conserved: Give density, momentum and energy, for the compressible flows.
+        law: Seeds the random coefficients and time step, which all trajectories then share.
     """
     from phaedra_data.simulate import simulate as solve
 
     if out is None:
         with TemporaryDirectory() as folder:
             file = Path(folder) / "runs.nc"
-            solve(family, file, trajectories, seed, resolution, frames, conserved=conserved)
+            solve(
+                family, file, trajectories, seed, resolution, frames, conserved=conserved, law=law
+            )
             return xr.load_dataset(file)
     with outputs.new_file(out, overwrite) as draft:
-        solve(family, draft, trajectories, seed, resolution, frames, conserved=conserved)
+        solve(family, draft, trajectories, seed, resolution, frames, conserved=conserved, law=law)
     return Path(out)
 
 

@@ -15,9 +15,10 @@ _FAMILIES = (
     "the paper's: ce-rp, ce-crp, ce-kh, ce-gauss, ns-gauss, ns-sines, ce-rpui, ns-svs, poisson, "
     "darcy, allen-cahn, wave; with random coefficients: advection, frozen-flow, "
     "anisotropic-diffusion, heated-plate, burgers, random-terms, dispersion, zakharov-kuznetsov, "
-    "acoustics, sine-gordon, schroedinger, fisher-kpp, fitzhugh-nagumo, swift-hohenberg, "
-    "cahn-hilliard, ginzburg-landau, forced-flow, boussinesq, obstacles; others: shallow-water, "
-    "screened-poisson, kuramoto-sivashinsky, burgers-1d, random-terms-1d, burgers-3d"
+    "acoustics, sine-gordon, schroedinger, fisher-kpp, fitzhugh-nagumo, predator-prey, "
+    "swift-hohenberg, cahn-hilliard, ginzburg-landau, forced-flow, boussinesq, driven-tracer, "
+    "obstacles; others: shallow-water, screened-poisson, kuramoto-sivashinsky, burgers-1d, "
+    "random-terms-1d, burgers-3d"
 )
 
 
@@ -201,6 +202,8 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--conserved", action="store_true", help="write density, momentum and energy"
     )
+    text = "seed of the random coefficients and time step, which all trajectories then share"
+    parser.add_argument("--law", type=int, help=text)
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:

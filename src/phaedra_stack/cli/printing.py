@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
-_BASELINES = {"other_model": "other model"}
-_BASELINES |= {
-    name: name for name in ("persistence", "nearest", "cubic", "tokenizer", "climatology")
+_BASELINES = {
+    "other_model": "other model",
+    **{name: name for name in ("persistence", "nearest", "cubic", "tokenizer", "climatology")},
+    "seasonal_climatology": "by season and hour",
+    "ensemble_mean": "ensemble mean",
 }
-_BASELINES |= {"seasonal_climatology": "by season and hour", "ensemble_mean": "ensemble mean"}
 
 
 def say(text: str) -> None:

@@ -47,6 +47,7 @@ def evaluate_forecasts(
     if against and start is None:
         start = max(Forecast(one, source, 1).starts[0] for one in (forecaster, against))
     first = Forecast(forecaster, source, 1, start)
+    rival = Forecast(against, source, 1, start) if against else None
     available = _frames_after(first)
     if available < (steps or 1):
         raise UsageError(
@@ -64,18 +65,19 @@ def evaluate_forecasts(
         scorer.of_scored_data = climatology in (None, source)
     for delay in range(0, available - steps + 1, every) if every else [0]:
         begin = (first.starts[0] if start is None else start) + delay
-        plan = Forecast(forecaster, source, steps, begin, state=state)
-        plan.codec, plan.alarms = first.codec, first.alarms
+        plan = _again(first, steps, begin, state)
         sampled = members and Forecast(
             forecaster, source, steps, begin, members, seed + delay, state
         )
         if sampled:
             sampled.alarms = first.alarms
-        other = _comparable(Forecast(against, source, steps, begin), plan) if against else None
+        other = _comparable(_again(rival, steps, begin, state), plan) if rival else None
         for trajectory in progress("Scoring", len(plan.starts), range(len(plan.starts))):
             scorer.score(plan, sampled or None, other, trajectory)
     scorer.scores.negative_points = first.negative_points()
     first.warn()
+    if rival:
+        rival.warn("Of the other model: ")
     if climatology and scorer.unmatched_dates:
         message = (
             "The climatology has no data for the season or hour of some scored frames, so the "
@@ -88,6 +90,13 @@ def evaluate_forecasts(
 def check_members(members: int | None) -> None:
     if members is not None and members < 2:
         raise UsageError("An ensemble's scores need $members or more.", members=2)
+
+
+def _again(first: Forecast, steps: int, start: int, state: str | None) -> Forecast:
+    """The same model's forecast from another frame. `first` gathers what it has to warn of."""
+    plan = Forecast(first.forecaster, first.source, steps, start, state=state)
+    plan.codec, plan.alarms = first.codec, first.alarms
+    return plan
 
 
 def _comparable(other: Forecast, plan: Forecast) -> Forecast:

@@ -44,7 +44,7 @@ class Alarms:
             case = (step or 0, message)
             self.outside[name] = min(case, self.outside.get(name, case))
 
-    def warn(self, negative_points: Mapping[str, int], unknown: bool) -> None:
+    def warn(self, negative_points: Mapping[str, int], unknown: bool, prefix: str = "") -> None:
         alarms = [DataWarning(message) for _, message in sorted(self.outside.values())]
         if self.guarded:
             name, step = min(self.guarded.items(), key=lambda pair: pair[1])
@@ -74,4 +74,4 @@ class Alarms:
             )
             alarms.append(DataWarning(message, from_=...))
         for alarm in alarms:
-            warnings.warn(alarm, stacklevel=3)
+            warnings.warn(DataWarning(prefix + alarm.message, **alarm.options), stacklevel=3)

@@ -130,6 +130,6 @@ class MatchedInput:
         watched = (n for n in names if n in self.non_negative or _NEVER_NEGATIVE.fullmatch(n))
         return {name: self.codec.negative[name] for name in watched}
 
-    def warn(self) -> None:
+    def warn(self, prefix: str = "") -> None:
         warn_of_clipping(self.codec.clipped)
-        self.alarms.warn(self.negative_points(), unknown=self.trained.layout.source is None)
+        self.alarms.warn(self.negative_points(), self.trained.layout.source is None, prefix)

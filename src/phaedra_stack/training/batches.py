@@ -1,6 +1,7 @@
 """The endless series of batches that trains a draft. Batch `i` depends on `i` and the seed."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
@@ -15,13 +16,15 @@ from phaedra_ar.networks.patches import PATCH_SIDES
 from phaedra_data.sampling.mixture import Mixture
 from phaedra_stack.errors import UsageError
 from phaedra_stack.training.examples import Rng, StoreExamples
-from phaedra_stack.training.unnamed import UnnamedExamples
+from phaedra_stack.training.unnamed import LawExamples, UnnamedExamples
 
 # The last part of a training runs on the model's own rollouts, of this many steps.
 ROLLOUT_STEPS, ROLLOUTS_FROM = 3, 0.8
 # Near the mean, in deviations. It is the unit of `context_noise`.
 AMPLITUDE_LEVEL = 20 / 1023
 _SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8
+# The share of each kind of store. Those of one kind count alike, whatever their sizes.
+_PRETRAINING = {StoreExamples: 0.25, UnnamedExamples: 0.33, LawExamples: 0.42}
 
 
 def sites_of(size: Sequence[int]) -> int:
@@ -54,8 +57,8 @@ class Batches(Dataset[int]):
         self.seed, self.batch, self.noise = seed, batch, noise
         for examples in named:
             check_has_windows(examples)
-        # Unnamed stores count alike, whatever their sizes, and together twice as much as the rest.
-        weights = [1 / len(named)] * len(named) + [2 / (len(unnamed) or 1)] * len(unnamed)
+        counts = Counter(map(type, self.stores))
+        weights = [_PRETRAINING[type(one)] / counts[type(one)] for one in self.stores]
         # In pretraining, a large grid takes fewer samples, or it would take most of the time.
         grids = [
             one.data.store.description.grid for one in (*named, *(u.examples for u in unnamed))

@@ -93,7 +93,9 @@ def _dry(limits: Limits, runs: HeldOutRuns, drafts: list[Tensor]) -> list[float 
 
 def _better_state(model: PhaedraForCausalLM, examples: StoreExamples, sites: int) -> State:
     runs = HeldOutRuns(examples, STEPS, sites, fewest=1)
-    fields, tokens = (runs.score(model, state).error for state in (State.FIELDS, State.TOKENS))
+    fields, tokens = (
+        runs.score(model, state, rounded=True).error for state in (State.FIELDS, State.TOKENS)
+    )
     return State.TOKENS if tokens < _WORTH_TOKENS * fields else State.FIELDS
 
 

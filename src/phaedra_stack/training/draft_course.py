@@ -26,7 +26,7 @@ from phaedra_stack.training.loop import Summary
 from phaedra_stack.training.paths import fitted_path
 from phaedra_stack.training.settings import Recipe
 from phaedra_stack.training.stores import LaidOutStore, lay_out
-from phaedra_stack.training.unnamed import MOST_FRAMES, PLACEHOLDERS, UnnamedExamples
+from phaedra_stack.training.unnamed import MOST_FRAMES, PLACEHOLDERS, LawExamples, UnnamedExamples
 from phaedra_stack.training.validation import HeldOutRuns, Validation
 
 RATE, MATRIX_RATE = 0.0045, 0.015
@@ -50,14 +50,18 @@ class Physics:
 class DraftCourse(Course):
     monitor: Validation
 
-    def __init__(self, plan: Plan, physics: Physics, unnamed: Sequence[TokenStore] = ()) -> None:
+    def __init__(
+        self, plan: Plan, physics: Physics, varied: Sequence[TokenStore], laws: Sequence[TokenStore]
+    ) -> None:
+        unnamed = [*varied, *laws]
         self.plan, self.noise = plan, plan.noise or 0.0
         stores = [*(data.store for data in plan.data), *unnamed]
         self.total_points = sum(map(_points_in, stores))
         # A corpus to pretrain on is larger than a user's data, and so is the machine for it.
-        self.cached_bytes = cache_bytes(plan.request.tokenizer.device) * (2 if unnamed else 1)
+        self.cached_bytes = cache_bytes(plan.request.tokenizer.device) * (3 if unnamed else 1)
         self.examples = [self._examples(data, physics.symmetries) for data in plan.data]
-        self.unnamed = [self._unnamed(store) for store in unnamed]
+        self.laws = [LawExamples(self._unnamed(store, 1), i) for i, store in enumerate(laws)]
+        self.unnamed = [UnnamedExamples(self._unnamed(store, MOST_FRAMES)) for store in varied]
         # Stores that the model cannot tell apart are one source, and the first stands for all.
         self.sources = list({one.layout.source: one for one in self.examples[::-1]}.values())
         self.sources.sort(key=lambda one: one.layout.source or 0)
@@ -73,7 +77,7 @@ class DraftCourse(Course):
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
         self.monitor = Validation(self.sources, self._sites(*_VALIDATED), complete=not unnamed)
         self.samples = Batches(
-            self.examples, self.unnamed, plan.settings.seed, self.batch, self.noise
+            self.examples, [*self.unnamed, *self.laws], plan.settings.seed, self.batch, self.noise
         )
         self.collate = self.samples.collate
         checksums = [sorted(store.manifest.checksums.values()) for store in unnamed]
@@ -92,16 +96,16 @@ class DraftCourse(Course):
         mirrors = symmetries(description) if mirrored else ()
         return StoreExamples(data, frames, request.task, request.context, mirrors)
 
-    def _unnamed(self, store: TokenStore) -> UnnamedExamples:
+    def _unnamed(self, store: TokenStore, frames: int) -> StoreExamples:
         """A steady store is a map from its first variable."""
         names, steady = store.description.channel_names, max(store.description.lengths) < 2
         if len(names) > len(PLACEHOLDERS):
             raise UsageError(f"{store.path} has over {len(PLACEHOLDERS)} channels. Encode fewer.")
-        task, context = (TASKS["map"], 1) if steady else (TASKS["forecast"], MOST_FRAMES)
+        task, context = (TASKS["map"], 1) if steady else (TASKS["forecast"], frames)
         request = replace(self.plan.request, given=names[:steady], task=task, context=context)
         examples = replace(self._examples(lay_out([store], request)[0]), task=task, context=context)
         check_has_windows(examples)
-        return UnnamedExamples(examples)
+        return examples
 
     def _model(self, conserved: Sequence[str]) -> PhaedraForCausalLM:
         plan, request = self.plan, self.plan.request
@@ -109,8 +113,10 @@ class DraftCourse(Course):
         changes: dict[str, Any] = {"drafts": True, "task": request.task.name}
         changes["linear_paths"] = [asdict(path.shape) for path in paths]
         config: PhaedraARConfig = new_config(plan, **changes)
-        if self.unnamed:
+        config.laws = [one.names for one in self.laws]
+        if self.unnamed or self.laws:
             config.variable_names = list(dict.fromkeys([*config.variable_names, *PLACEHOLDERS]))
+        if self.unnamed:
             config.context, config.reads_unnamed = max(config.context, MOST_FRAMES), True
         model = PhaedraForCausalLM(config, tokenizer=request.tokenizer)
         model.to(request.tokenizer.device)

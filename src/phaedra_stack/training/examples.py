@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
+from torch.utils.data import ConcatDataset
 
 from phaedra_ar import SequenceLayout
 from phaedra_ar.grids import per_channel
@@ -24,19 +26,6 @@ _BATCH_POINTS = 2**18
 # A run's first window comes this share of its length more often, up to a limit. Each later one
 # gets a part of what the one before it does.
 _EARLY_SHARE, _MOST_REPEATS, _FADING = 1 / 6, 8, 0.6
-
-
-@dataclass
-class _Joined(Sequence[Span]):
-    first: Sequence[Span]
-    second: Sequence[Span]
-
-    def __len__(self) -> int:
-        return len(self.first) + len(self.second)
-
-    def __getitem__(self, index: int) -> Span:  # type: ignore[override]
-        beyond = index - len(self.first)
-        return self.first[index] if beyond < 0 else self.second[beyond]
 
 
 @dataclass
@@ -96,7 +85,7 @@ class StoreExamples:
             if run.start == 0 and frame <= last
             for _ in range(round(min(_EARLY_SHARE * last, _MOST_REPEATS) * _FADING**frame))
         ]
-        return _Joined(windows, repeated)
+        return cast(Any, ConcatDataset(cast(Any, [windows, repeated])))
 
     def _between_gaps(self, span: Span) -> list[Span]:
         description, usual = self.data.store.description, self.data.trained.time_step

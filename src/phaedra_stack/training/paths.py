@@ -47,6 +47,10 @@ def fitted_path(examples: StoreExamples, conserved: Sequence[str]) -> LinearPath
     return paths[bool((with_normals / without.clamp(min=1e-9)).mean() < _WORTH_NORMALS)]
 
 
+def plain_path(examples: StoreExamples) -> LinearPath:
+    return _fitted(_shape(examples, ()), examples, fitting_batches(examples))
+
+
 def _shape(examples: StoreExamples, conserved: Sequence[str]) -> PathShape:
     layout, data = examples.layout, examples.data
     names = [name for name in (LEAD, *data.trained.parameters) if name in layout.parameters]

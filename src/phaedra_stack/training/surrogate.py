@@ -46,6 +46,7 @@ def train_surrogate(
     conserve: Sequence[str] = (),
     callbacks: Sequence[TrainerCallback] = (),
     unnamed: Sequence[TokenStore] = (),
+    laws: Sequence[TokenStore] = (),
     drafts: bool = True,
 ) -> Summary:
     """Trains on the stores' training splits, and saves a folder that `Forecaster` loads.
@@ -65,17 +66,20 @@ def train_surrogate(
         conserve: Variables whose area-weighted means a forecast holds.
         unnamed: More stores, of which the model is told nothing, so that it learns to read the
             dynamics from its context and can forecast unknown variables.
+        laws: More stores, each of one equation with fixed coefficients. The model learns each under
+            a number, and a fine-tuning starts from the one that is most like its data.
         drafts: False trains the network that reads the ids themselves, as `compact-flows` does.
     """
     stores, out = [stores] if isinstance(stores, TokenStore) else stores, Path(out)
     _check_options(preset, context, context_noise)
-    inputs = [*stores, *unnamed, start, tokenizer, preset]
+    all_stores = [*stores, *unnamed, *laws]
+    inputs = [*all_stores, start, tokenizer, preset]
     with folder.claimed(out, settings.resume, overwrite, inputs):
         base = TrainedModel.from_pretrained(start) if start else None
         is_stock = not isinstance(base.model, PhaedraForCausalLM) if base else preset not in PRESETS
         drafts = drafts and not is_stock and not (settings.resume and _began_on_ids(out))
         chosen = task_named(task or (base.task if base else "forecast"))
-        needs_draft = symmetries or conserve or unnamed or not chosen.in_time
+        needs_draft = symmetries or conserve or unnamed or laws or not chosen.in_time
         if base and not base.drafts and not needs_draft and all(_knows(base, s) for s in stores):
             # A draft would take only the frame level, and forget what the rest knows of this data.
             drafts = False
@@ -89,7 +93,7 @@ def train_surrogate(
         if not chosen.in_time and (context or 1) > 1:
             raise UsageError(f"A {chosen.name} sees one frame. Leave out $context.", context=...)
         request = Request(
-            _shared_tokenizer([*stores, *unnamed], tokenizer, base),
+            _shared_tokenizer(all_stores, tokenizer, base),
             given,
             base.ranges if base else {},
             context or (base.context if base and chosen.in_time else 1),
@@ -100,13 +104,13 @@ def train_surrogate(
         plan = Plan(data, request, settings, str(start or preset), base, context_noise)
         set_seed(settings.seed)
         physics = Physics(symmetries, tuple(conserve))
-        course: Course = DraftCourse(plan, physics, unnamed) if drafts else TokenCourse(plan)
+        course: Course = DraftCourse(plan, physics, unnamed, laws) if drafts else TokenCourse(plan)
         summary = train(
             *(course.model, course.samples, out, settings, course.recipe, course.identity),
             *(course.collate, callbacks, course.monitor),
         )
         origin = base.provenance.inherited(start) if base else Provenance()
-        for store in (*stores, *unnamed):
+        for store in all_stores:
             origin = origin.joined(Provenance(**store.manifest.provenance))
         folder.save(lambda: _finished(course, plan, summary, origin), out, FORECASTER_FILE)
     if best := getattr(course.monitor, "best", None):

@@ -5,13 +5,14 @@ because the physics is other or a variable shares only its name, they are scaled
 training starts from the same forecasts as it would from scratch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from phaedra_ar import PhaedraForCausalLM, SequenceLayout
+from phaedra_ar.configuration import places_of
 from phaedra_ar.fitting import Regression
 from phaedra_ar.losses import Examples
 from phaedra_ar.networks.draft import Drafter
@@ -20,14 +21,15 @@ from phaedra_stack.training.paths import fitting_batches
 from phaedra_stack.training.trained import TrainedModel
 
 _BY_VARIABLE = ("read_level", "read_more", "write", "write_error")
-_TRIED_POINTS = 2**18
+# Each law is tried on a few points, and the best of them on more.
+_SCREENED_POINTS, _SHORTLIST, _TRIED_POINTS = 2**14, 3, 2**18
 
 
 class Origin(NamedTuple):
-    """The pretrained model's rows for a source's variables, and for the source itself."""
+    """The pretrained model's rows for a source's variables, and its vector for the source."""
 
     variables: Sequence[int]
-    source: int
+    source: Tensor
 
 
 @torch.no_grad()
@@ -60,12 +62,9 @@ def adapt(model: PhaedraForCausalLM, base: TrainedModel, sources: Sequence[Store
         if path is None or settled & set(layout.variables):
             continue
         settled |= set(layout.variables)
-        trial = list(examples.spread(max(4, _TRIED_POINTS // examples.points), augmented=True))
-        misfits = []
-        for origin in _origins(base, examples):
-            _take_rows(drafter, old, layout, origin)
-            misfits.append((_unexplained(drafter, layout, trial), origin))
-        _take_rows(drafter, old, layout, min(misfits)[1])
+        laws = _ranked(drafter, old, examples, _laws(old, layout), _SCREENED_POINTS)
+        origins = [*_origins(base, old, examples), *laws[:_SHORTLIST]]
+        _take_rows(drafter, old, layout, _ranked(drafter, old, examples, origins, _TRIED_POINTS)[0])
         batches = fitting_batches(examples)
         corrections = [_correction(drafter, layout, batch)[0] for batch in batches]
         factors = Regression(path, batches, layout).fit(examples.task.in_time, corrections)
@@ -73,9 +72,27 @@ def adapt(model: PhaedraForCausalLM, base: TrainedModel, sources: Sequence[Store
         drafter.write.weight[rows] *= factors[:, None, None].to(path.scale.device)
 
 
-def _origins(base: TrainedModel, examples: StoreExamples) -> Iterator[Origin]:
+def _ranked(
+    drafter: Drafter, old: Drafter, examples: StoreExamples, origins: Iterable[Origin], points: int
+) -> list[Origin]:
+    trial = list(examples.spread(max(2, points // examples.points), augmented=True))
+
+    def misfit(origin: Origin) -> float:
+        _take_rows(drafter, old, examples.layout, origin)
+        return _unexplained(drafter, examples.layout, trial)
+
+    return sorted(origins, key=misfit)
+
+
+def _laws(old: Drafter, layout: SequenceLayout) -> Iterator[Origin]:
+    for number, names in enumerate(old.config.laws):
+        if len(names) == len(layout.variables):
+            yield Origin(places_of(names, old.config.variable_names), old.laws.weight[number])
+
+
+def _origins(base: TrainedModel, old: Drafter, examples: StoreExamples) -> Iterator[Origin]:
     config, names = base.model.config, examples.layout.variables
-    unknown = Drafter.source_row(None, examples.context)
+    unknown = old.source.weight[Drafter.source_row(None, examples.context)]
     if len(names) <= len(config.placeholders):
         rows = map(config.variable_names.index, config.placeholders[: len(names)])
         yield Origin(list(rows), unknown)
@@ -87,7 +104,7 @@ def _origins(base: TrainedModel, examples: StoreExamples) -> Iterator[Origin]:
     by_name = [known[name] if name in known else next(free, -1) for name in names]
     alike = [s for s in base.sources if s.layout.variables == names] or base.sources[:1]
     for source in alike:
-        yield Origin(by_name, Drafter.source_row(source.layout.source, examples.context))
+        yield Origin(by_name, old.source.weight[Drafter.source_row(source.layout.source, 1)])
 
 
 def _take_rows(drafter: Drafter, old: Drafter, layout: SequenceLayout, origin: Origin) -> None:
@@ -95,7 +112,7 @@ def _take_rows(drafter: Drafter, old: Drafter, layout: SequenceLayout, origin: O
         for table in _BY_VARIABLE if row >= 0 else ():
             new_row = drafter.config.variable_names.index(name)
             getattr(drafter, table).weight[new_row] = getattr(old, table).weight[row]
-    drafter.source.weight[drafter.source_row(layout.source, 1)] = old.source.weight[origin.source]
+    drafter.source.weight[drafter.source_row(layout.source, 1)] = origin.source
 
 
 def _correction(drafter: Drafter, layout: SequenceLayout, batch: Examples) -> tuple[Tensor, Tensor]:

@@ -1,12 +1,13 @@
-"""Stores that teach a model to read the dynamics from its context, as a foundation model must.
+"""Stores that a foundation model learns from, and that do not become its sources.
 
-The model is told nothing of them: no names, parameters, statistics or time step. So any mirror
-image, change of sign, crop or longer step of such data is another equation to learn from.
+The model is told nothing of them: no names, parameters, statistics or time step.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,13 +15,15 @@ from phaedra_ar import SequenceLayout
 from phaedra_ar.configuration import PLACEHOLDER
 from phaedra_ar.grids import grid_mean, per_channel
 from phaedra_ar.losses import Examples
+from phaedra_ar.networks.draft import Law
 from phaedra_data.sampling.splits import Span
 from phaedra_stack.training.examples import Rng, StoreExamples
+from phaedra_stack.training.paths import plain_path
 
 PLACEHOLDERS = [f"{PLACEHOLDER}{number}" for number in range(4)]
 MOST_FRAMES = 4
-# How often the context has one to four frames.
-_FRAME_SHARES = (0.1, 0.2, 0.1, 0.6)
+# How often the context has two to four frames.
+_FRAME_SHARES = (0.2, 0.1, 0.7)
 _CROPPED_SHARE, _STRIDED_SHARE = 0.25, 0.3
 # Of the store's deviation. A flatter field than this is not stretched to a deviation of 1.
 _LEAST_DEVIATION = 0.05
@@ -28,7 +31,10 @@ _LEAST_DEVIATION = 0.05
 
 @dataclass
 class UnnamedExamples:
-    """`examples` has a context of `MOST_FRAMES`, or is a map."""
+    """They teach reading the dynamics from a context of up to `MOST_FRAMES`, or are a map.
+
+    Any mirror image, change of sign, crop or longer step of such data is another equation.
+    """
 
     examples: StoreExamples
 
@@ -40,7 +46,7 @@ class UnnamedExamples:
 
     def disguised(self, spans: Sequence[Span], rng: Rng) -> tuple[Examples, SequenceLayout]:
         layout, task = self.examples.layout, self.examples.task
-        count = int(rng.choice(MOST_FRAMES, p=_FRAME_SHARES)) + 1 if task.in_time else 1
+        count = int(rng.choice(MOST_FRAMES - 1, p=_FRAME_SHARES)) + 2 if task.in_time else 1
         frames = (
             self._frames(spans, count, rng) if task.in_time else self.examples.frames.runs(spans)
         )
@@ -52,14 +58,7 @@ class UnnamedExamples:
         names = [PLACEHOLDERS[i] for i in rng.permutation(len(PLACEHOLDERS))[: frames.shape[2]]]
         context, targets = task.posed(frames, count, len(layout.givens), ())
         parameters = frames.new_zeros(*targets.shape[:2], 0, *[1] * layout.rank)
-        layout = replace(
-            layout,
-            variables=tuple(names),
-            givens=tuple(names[: len(layout.givens)]),
-            periodic=periodic,
-            parameters=(),
-            source=None,
-        )
+        layout = replace(_anonymous(layout, names), periodic=periodic)
         return {"context": context, "targets": targets, "parameters": parameters}, layout
 
     def _frames(self, spans: Sequence[Span], count: int, rng: Rng) -> Tensor:
@@ -73,6 +72,35 @@ class UnnamedExamples:
             ]
             return self.examples.frames.runs(longer)[:, ::2]
         return self.examples.frames.runs([s._replace(stop=s.start + length) for s in spans])
+
+
+@dataclass
+class LawExamples(UnnamedExamples):
+    """They teach what fine-tuning will ask: to correct one equation's linear path, from one frame.
+
+    With more frames to read, a network would not need to learn any equation's terms.
+    """
+
+    number: int
+
+    @cached_property
+    def names(self) -> list[str]:
+        order = np.random.default_rng(self.number).permutation(len(PLACEHOLDERS))
+        return [PLACEHOLDERS[i] for i in order[: len(self.examples.layout.variables)]]
+
+    @cached_property
+    def law(self) -> Law:
+        return Law(self.number, plain_path(self.examples))
+
+    def disguised(self, spans: Sequence[Span], rng: Rng) -> tuple[Examples, SequenceLayout]:
+        examples = self.examples.batch(spans, (), augmented=False)
+        examples["law"], examples["parameters"] = self.law, examples["parameters"][:, :, :0]
+        return examples, _anonymous(self.examples.layout, self.names)
+
+
+def _anonymous(layout: SequenceLayout, names: list[str]) -> SequenceLayout:
+    givens = tuple(names[: len(layout.givens)])
+    return replace(layout, variables=tuple(names), givens=givens, parameters=(), source=None)
 
 
 def _moved(

@@ -57,18 +57,22 @@ class HeldOutRuns:
     def truth(self, batch: Examples) -> Tensor:
         return batch["targets"][:, :, len(self.layout.givens) :]
 
-    def score(self, model: PhaedraForCausalLM, state: State | None = None) -> Score:
-        """A `state` is scored as the tokens of its frames, since the truth is decoded too."""
-        by_step = (errors.mean((0, 2)) for errors in self._errors(model, state))
+    def score(
+        self, model: PhaedraForCausalLM, state: State = State.FIELDS, rounded: bool = False
+    ) -> Score:
+        """`rounded` scores the tokens of the frames, which is fair since the truth is decoded."""
+        by_step = (errors.mean((0, 2)) for errors in self._errors(model, state, rounded))
         error, baseline = (float(x.clamp(min=1e-9).log().mean().exp()) for x in by_step)
         return Score(error, baseline)
 
     def by_channel(self, model: PhaedraForCausalLM) -> list[list[float]]:
         """The model's RMSE in deviations, and the baseline's."""
-        return [errors.mean((0, 1)).tolist() for errors in self._errors(model, None)]
+        return [errors.mean((0, 1)).tolist() for errors in self._errors(model, State.FIELDS, False)]
 
     @torch.no_grad()
-    def _errors(self, model: PhaedraForCausalLM, state: State | None) -> tuple[Tensor, Tensor]:
+    def _errors(
+        self, model: PhaedraForCausalLM, state: State, rounded: bool
+    ) -> tuple[Tensor, Tensor]:
         """The model's and the baseline's, each [runs, steps, predicted]."""
         errors, baselines = list[Tensor](), list[Tensor]()
         for batch in self.batches:
@@ -76,12 +80,12 @@ class HeldOutRuns:
                 model.drafting,
                 batch["context"],
                 self.layout,
-                state=state or State.FIELDS,
+                state=state,
                 averaged=False,
             )
             unchanged = fill_holes(rollout.first, self.layout.periodic)[:, None]
             frames = torch.stack(list(rolled_out(rollout, batch)), 1).nan_to_num(_WORST)
-            if state is State.FIELDS:
+            if rounded and state is State.FIELDS:
                 frames = model.drafting.codec.round_trip(frames.flatten(0, 1), self.layout)[
                     1
                 ].view_as(frames)

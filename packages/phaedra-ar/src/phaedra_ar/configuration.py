@@ -59,6 +59,7 @@ class PhaedraARConfig(PreTrainedConfig):
         linear_paths: The `PathShape` of each training source of a model that drafts.
         task: What it was trained for: `forecast`, `map` or `fill`.
         reads_unnamed: It has learnt to read an unknown source's dynamics from the context.
+        laws: For each equation that it was pretrained on by number, its variables' placeholders.
     """
 
     model_type = "phaedra_ar"
@@ -93,6 +94,7 @@ class PhaedraARConfig(PreTrainedConfig):
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"
     reads_unnamed: bool = False
+    laws: list[list[str]] = field(default_factory=list)
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.base import Reading, TwoLevels
-from phaedra_ar.networks.draft import Draft, Drafter
+from phaedra_ar.networks.draft import Draft, Drafter, Law
 
 # In units of the draft's scale. Errors well above it count by their logarithm, so that a calm
 # frame matters as much as a violent one.
@@ -23,12 +23,14 @@ class Examples(TypedDict):
         targets: [B, steps, C, *grid], with NaN wherever there is no loss.
         parameters: For each step, [B, steps, P, *token grid or ones].
         offsets: Of the patches, for each step.
+        law: The equation of pretraining that they follow.
     """
 
     context: Tensor
     targets: Tensor
     parameters: Tensor
     offsets: NotRequired[Sequence[Sequence[int]]]
+    law: NotRequired[Law]
 
 
 def draft_loss(draft: Draft, target: Tensor) -> Tensor:
@@ -53,8 +55,8 @@ def rollout_loss(drafter: Drafter, examples: Examples, layout: SequenceLayout) -
     context, count, losses = examples["context"], len(layout.givens), []
     for step, target in enumerate(examples["targets"].unbind(1)):
         offsets = examples["offsets"][step] if "offsets" in examples else None
-        givens = target[:, :count]
-        draft = drafter(context, layout, examples["parameters"][:, step], givens, offsets)
+        givens, parameters = target[:, :count], examples["parameters"][:, step]
+        draft = drafter(context, layout, parameters, givens, offsets, examples.get("law"))
         losses.append(draft_loss(draft, target[:, count:]))
         context = advanced(context, givens, draft.fields)
     return torch.stack(losses).mean()

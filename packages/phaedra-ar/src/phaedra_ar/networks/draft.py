@@ -1,7 +1,7 @@
 """Drafts the next frame as a field. All fields are standardised, with NaN at any holes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -48,6 +48,14 @@ class Draft(NamedTuple):
     scale: Tensor
 
 
+@dataclass(frozen=True)
+class Law:
+    """One of `config.laws`. The model keeps its row of weights, and not its linear path."""
+
+    number: int
+    path: LinearPath
+
+
 class Drafter(nn.Module):
     """The new frame is the last one, plus the linear path's change, plus the network's."""
 
@@ -63,6 +71,8 @@ class Drafter(nn.Module):
         self.condition = NameEmbedding(len(config.parameter_names), 1, width, 0.3)
         # A row for each number of frames of an unknown source, then one for each known source.
         self.source = NameEmbedding(RECENT_CHANGES + 1 + len(config.linear_paths), 1, width, 0.1)
+        if config.laws:
+            self.laws = NameEmbedding(len(config.laws), 1, width, 0.1)
         self.gains = ZeroLinear(width, (config.num_hidden_layers + 1) * width, bias=False)
         self.frame = FrameTransformer(config)
         self.write = NameEmbedding(names, width + 1, points, 0.0)
@@ -83,14 +93,16 @@ class Drafter(nn.Module):
         parameters: Tensor | None = None,
         givens: Tensor | None = None,
         offsets: Sequence[int] | None = None,
+        law: Law | None = None,
     ) -> Draft:
         """The frame after `context` [B, K, C, *grid], which runs from old to new.
 
         Args:
             givens: Those of the new frame. Without them they stay as they were.
             offsets: Of the patches. Without them, the draft is the mean over several.
+            law: Stands in for the layout's source, in pretraining.
         """
-        path, count = self.path(layout), len(layout.givens)
+        path, count = law.path if law else self.path(layout), len(layout.givens)
         if path is None and len(layout.variables) > len(self.config.placeholders) > 0:
             return self._in_groups(context, layout, offsets)
         context = context[:, -(path.shape.context if path else self.config.context) :]
@@ -103,7 +115,8 @@ class Drafter(nn.Module):
         else:
             outline = outline_from_context(context, layout)
         inputs = _inputs(context, givens, holes, outline)
-        row = self.source_row(layout.source, context.shape[1])
+        row = self.source.weight[self.source_row(layout.source, context.shape[1])]
+        row = self.laws.weight[law.number] if law else row
         several = [offsets] if offsets is not None else averaged_offsets(layout.rank)
         patchings = [Patching(context.shape[3:], layout.periodic, one) for one in several]
         correction, log_error = self._corrected(
@@ -124,13 +137,13 @@ class Drafter(nn.Module):
             drafts.append(self(group, part, offsets=offsets))
         return Draft(*(torch.cat(parts, 1) for parts in zip(*drafts, strict=True)))
 
-    def _embedded(self, conditions: Tensor, layout: SequenceLayout, row: int) -> Tensor:
+    def _embedded(self, conditions: Tensor, layout: SequenceLayout, row: Tensor) -> Tensor:
         """[B, *token grid or ones, D]."""
         if not layout.parameters:
             # FSDP cannot average the gradient of a table without rows.
-            return self.source.weight[row].view(1, *[1] * layout.rank, -1)
+            return row.view(1, *[1] * layout.rank, -1)
         directions = self.condition(places_of(layout.parameters, self.config.parameter_names))
-        return conditions.movedim(1, -1).to(directions) @ directions[:, 0] + self.source.weight[row]
+        return conditions.movedim(1, -1).to(directions) @ directions[:, 0] + row
 
     def _reader(self, kinds: list[int], names: list[int]) -> Tensor:
         """[inputs, D], for the level and then each of the `kinds`."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from phaedra_ar.grids import grid_mean, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.networks.linear import CONVOLUTIONS, RADII, Outline
+from phaedra_ar.networks.linear import CONVOLUTIONS, Outline, widest_radius
 
 # Of a field's deviation: the change that is assumed when one frame is all that is known.
 _ASSUMED_CHANGE = 0.3
@@ -40,10 +40,7 @@ def _expected_change(
     """Each frame's change is regressed on the frame before it, and on that one's change."""
     rank, changes = len(periodic), context.diff(dim=1)
     inputs = torch.cat([context[:, 1:], changes], 2) if context.shape[1] > 2 else context
-    narrow = (
-        r for r in range(RADII[rank] + 1) if inputs.shape[2] * (2 * r + 1) ** rank <= _MOST_WEIGHTS
-    )
-    radius = max(narrow, default=0)
+    radius = widest_radius(inputs.shape[2], rank, _MOST_WEIGHTS)
     wide, targets = (
         with_margin(inputs, radius, periodic),
         changes[:, 1 - inputs.shape[1] :, givens:],
@@ -72,5 +69,4 @@ def _fitted(wide: Tensor, targets: Tensor, scale: Tensor, taps: int) -> Tensor:
     ridge = variance[:, None, None] * torch.eye(terms, device=design.device)
     gram, moments = design.mT @ design / points, design.mT @ wanted.double() / points
     factor, _ = torch.linalg.cholesky_ex(gram + ridge)
-    halfway = torch.linalg.solve_triangular(factor, moments, upper=False)
-    return torch.linalg.solve_triangular(factor.mT, halfway, upper=True).mT
+    return torch.cholesky_solve(moments, factor).mT

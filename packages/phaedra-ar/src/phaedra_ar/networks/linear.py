@@ -20,6 +20,11 @@ _MOST_WEIGHTS = 420
 DAILY_HARMONICS = 4
 
 
+def widest_radius(inputs: int, rank: int, most_weights: int) -> int:
+    radii = range(RADII[rank] + 1)
+    return max((r for r in radii if inputs * (2 * r + 1) ** rank <= most_weights), default=0)
+
+
 @dataclass(frozen=True)
 class PathShape:
     """What a source's linear path reads.
@@ -56,11 +61,8 @@ class PathShape:
 
     @property
     def radius(self) -> int:
-        rank, inputs = len(self.size), self.stencil_inputs * (1 + len(self.modulators))
-        fitting = (
-            r for r in range(RADII[rank] + 1) if inputs * (2 * r + 1) ** rank <= _MOST_WEIGHTS
-        )
-        return max(fitting, default=0)
+        inputs = self.stencil_inputs * (1 + len(self.modulators))
+        return widest_radius(inputs, len(self.size), _MOST_WEIGHTS)
 
     @property
     def point_inputs(self) -> int:

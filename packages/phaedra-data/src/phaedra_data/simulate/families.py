@@ -121,11 +121,13 @@ _RANDOM = {
     "schroedinger": _random(waves.schroedinger),
     "fisher-kpp": _random(patterns.fisher_kpp, periodic=False),
     "fitzhugh-nagumo": _random(patterns.fitzhugh_nagumo),
+    "predator-prey": _random(patterns.predator_prey),
     "swift-hohenberg": _random(patterns.swift_hohenberg),
     "cahn-hilliard": _random(patterns.cahn_hilliard),
     "ginzburg-landau": _random(patterns.ginzburg_landau),
     "forced-flow": _random(flows.forced_flow),
     "boussinesq": _random(flows.boussinesq, periodic=_CHANNEL),
+    "driven-tracer": _random(flows.driven_tracer),
     "obstacles": _random(flows.obstacles),
 }
 FAMILIES = {

@@ -14,7 +14,12 @@ from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.names import require
 from phaedra_data.core.progress import progress
 from phaedra_data.export.writer import Field, write_netcdf
-from phaedra_data.simulate.families import FAMILIES, Fields, with_conserved_variables
+from phaedra_data.simulate.families import (
+    CORPUS_FAMILIES,
+    FAMILIES,
+    Fields,
+    with_conserved_variables,
+)
 from phaedra_data.simulate.starts import cell_centres
 
 RESOLUTIONS = range(8, 2049)
@@ -29,12 +34,15 @@ def simulate(
     resolution: int | None = None,
     frames: int = 21,
     conserved: bool = False,
+    *,
+    law: int | None = None,
 ) -> None:
     """Writes `trajectories` runs to the NetCDF file `out`. Run `i` depends only on `seed` and `i`.
 
     `resolution` is the points a side, by default the family's own.
     More `frames` make a longer run at the same time step. `conserved` gives a compressible flow
-    as density, momentum and energy.
+    as density, momentum and energy. `law` seeds one set of coefficients and one time step for all
+    the runs of a corpus family, which otherwise each draw their own.
     """
     name = require(family.replace("_", "-"), FAMILIES, "family")
     resolution, rank = (
@@ -42,10 +50,13 @@ def simulate(
         FAMILIES[name].rank,
     )
     _check(name, trajectories, seed, resolution, frames, conserved)
+    if law is not None and (name not in CORPUS_FAMILIES or law < 0):
+        raise DataError("Only a corpus family takes $law, as a number from 0.", law=...)
+    shared = {} if law is None else {"law": law}
     chosen = with_conserved_variables(FAMILIES[name]) if conserved else FAMILIES[name]
     times = np.arange(frames if chosen.final_time else 1) * (chosen.final_time or 0) / 20
     jobs = (
-        delayed(chosen.solve)(np.random.default_rng([seed, i]), resolution, times)
+        delayed(chosen.solve)(np.random.default_rng([seed, i]), resolution, times, **shared)
         for i in range(trajectories)
     )
     # Starting workers takes seconds, which a small job would not win back.

@@ -58,6 +58,27 @@ def boussinesq(rng: Generator, size: int) -> Problem:
     return Problem(torus, start, _viscosity(rng, torus) - 0.03 * torus.k2, rate, 1.0, warm_up=30)
 
 
+def driven_tracer(rng: Generator, size: int) -> Problem:
+    """dT/dt + (u . grad) T = nu lap(T) - r T + a source that oscillates. Only T is written."""
+    torus, turning = Torus(size), 2 * np.pi / log_uniform(rng, 15, 80)
+    viscosity, relaxation = _viscosity(rng, torus), log_uniform(rng, 0.01, 0.1)
+    speed, strength = log_uniform(rng, 0.05, 0.7), turning * log_uniform(rng, 0.1, 2)
+
+    def rate(state: np.ndarray) -> np.ndarray:
+        velocity, force = _inertia(torus, state)
+        carried = -(1j * torus.k * torus.spectrum(velocity * torus.fields(state[2]))).sum(0)
+        driving = [carried + strength * state[3], -turning * state[4], turning * state[3]]
+        return np.stack([*torus.solenoidal(torus.spectrum(force)), *driving])
+
+    u, v = speed * (0.7 * random_flow(rng, torus) + 0.5 * direction(rng, torus))
+    source = rng.normal(0, 0.5) + random_start(rng, torus)
+    start = {"u": u, "v": v, "T": random_start(rng, torus), "source": source}
+    start["later source"] = 0.3 * random_start(rng, torus)
+    linear = np.stack([viscosity, viscosity, viscosity - relaxation, 0 * torus.k2, 0 * torus.k2])
+    hidden = ("u", "v", "source", "later source")
+    return Problem(torus, start, linear, rate, warm_up=60, hidden=hidden)
+
+
 def obstacles(rng: Generator, size: int) -> Problem:
     """A constant flux past solids, in which a strong drag stops the flow (penalisation)."""
     torus = Torus(size)

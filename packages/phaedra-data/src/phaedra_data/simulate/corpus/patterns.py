@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from phaedra_data.simulate.corpus.problem import Problem, log_uniform, random_start
+from phaedra_data.simulate.corpus.problem import Problem, log_uniform, random_start, softened
 from phaedra_data.simulate.spectral import Torus
 
 
@@ -31,6 +31,25 @@ def fitzhugh_nagumo(rng: Generator, size: int) -> Problem:
     start = {"u": random_start(rng, torus), "recovery": 0.4 * random_start(rng, torus)}
     linear = -spread * np.stack([torus.k2, log_uniform(rng, 0.1, 10) * torus.k2])
     return Problem(torus, start, linear, reaction, 0.4, warm_up=80)
+
+
+def predator_prey(rng: Generator, size: int) -> Problem:
+    """Rosenzweig and MacArthur's, from patches with sharp edges, which soon settle.
+
+    du/dt = D lap(u) + u (1 - u) - f,  dw/dt = E lap(w) + k f - m w,  f = u w / (u + h)
+    """
+    torus, spread = Torus(size), log_uniform(rng, 0.7, 4)
+    h, k, m = rng.uniform(0.25, 0.5), rng.uniform(1, 2.5), rng.uniform(0.3, 0.6)
+
+    def reaction(state: np.ndarray) -> np.ndarray:
+        u, w = torus.fields(state).clip(0)
+        eaten = u * w / (u + h)
+        return torus.spectrum(np.stack([u * (1 - u) - eaten, k * eaten - m * w]))
+
+    patches = softened(torus, random_start(rng, torus) > 0.2).clip(0)
+    start = {"prey": 1 - rng.uniform(0, 0.8) * patches, "predator": rng.uniform(0.5, 3) * patches}
+    linear = -spread * np.stack([torus.k2, log_uniform(rng, 0.3, 2) * torus.k2])
+    return Problem(torus, start, linear, reaction, 0.2)
 
 
 def swift_hohenberg(rng: Generator, size: int) -> Problem:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Problem:
         start: Each variable's field.
         step: The longest time step that is stable.
         warm_up: From a quarter of these steps to all of them pass before the first frame.
+        hidden: Variables that drive the others, and are not written.
         static: Fields that the equation holds and does not change.
     """
 
@@ -34,38 +35,61 @@ class Problem:
     step: float = 0.8
     warm_up: int = 0
     static: dict[str, np.ndarray] = field(default_factory=dict)
+    hidden: tuple[str, ...] = ()
 
 
 def solve_random(
-    draw: Callable[[Generator, int], Problem], rng: Generator, size: int, times: np.ndarray
+    draw: Callable[[Generator, int], Problem],
+    rng: Generator,
+    size: int,
+    times: np.ndarray,
+    law: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """Each run has its own time scale, so `times` only counts its frames."""
-    problem, change = draw(rng, size), log_uniform(rng, *CHANGES)
+    """Each run has its own time scale, so `times` only counts its frames.
+
+    Runs of one `law` share their coefficients, static fields and time scale.
+    """
+    shared = rng if law is None else np.random.default_rng(law)
+    typical, change = draw(shared, size), log_uniform(shared, *CHANGES)
+    problem = typical if law is None else replace(typical, start=draw(rng, size).start)
     torus, warm_up = problem.torus, round(problem.warm_up * rng.uniform(0.25, 1))
     with np.errstate(all="ignore"):
         for finer in (1, 2, 4, 8):
-            frames = _run(problem, problem.step / finer, warm_up * finer, change, len(times))
+            step, start = problem.step / finer, _warmed(problem, warm_up, finer)
+            if law is None:
+                steps = _steps_a_frame(problem, start, step, change)
+            else:
+                usual = _warmed(typical, typical.warm_up // 2, 2)
+                steps = finer * _steps_a_frame(typical, usual, typical.step, change)
+            whole = max(1, math.ceil(steps))
+            counts, shorter = whole * np.arange(len(times)), step * steps / whole
+            frames = solve_spectral(
+                torus, problem.linear, problem.nonlinear, start, counts, shorter
+            )
             if abs(frames).max() < _BLOWN_UP:
                 break
         else:
-            return solve_random(draw, rng, size, times)
+            return solve_random(draw, rng, size, times, law)
     moving = dict(zip(problem.start, frames.real, strict=True))
+    moving = {name: values for name, values in moving.items() if name not in problem.hidden}
     moving |= {} if torus.real else {"u_imaginary": frames[0].imag}
     return moving | {name: torus.inside(values) for name, values in problem.static.items()}
 
 
-def _run(problem: Problem, step: float, warm_up: int, change: float, count: int) -> np.ndarray:
-    torus, advance = problem.torus, stepper(problem.linear, problem.nonlinear, step)
-    state = torus.spectrum(np.stack(list(problem.start.values())))
-    for _ in range(warm_up):
+def _warmed(problem: Problem, steps: int, finer: int) -> np.ndarray:
+    advance = stepper(problem.linear, problem.nonlinear, problem.step / finer)
+    state = problem.torus.spectrum(np.stack(list(problem.start.values())))
+    for _ in range(steps * finer):
         state = advance(state)
-    start, later = torus.fields(state), torus.fields(advance(state))
+    return problem.torus.fields(state)
+
+
+def _steps_a_frame(problem: Problem, start: np.ndarray, step: float, change: float) -> float:
+    torus, advance = problem.torus, stepper(problem.linear, problem.nonlinear, step)
+    later = torus.fields(advance(torus.spectrum(start)))
     deviation = np.sqrt(sum(np.var(values) for values in start) / len(start))
     steps = change * deviation / (np.sqrt(np.mean(abs(later - start) ** 2)) + 1e-20)
-    steps = np.fmin(steps, _MOST_STEPS_A_FRAME if problem.nonlinear else _MOST_EXACT_STEPS)
-    whole = max(1, math.ceil(steps))
-    counts, shorter = whole * np.arange(count), step * float(steps) / whole
-    return solve_spectral(torus, problem.linear, problem.nonlinear, start, counts, shorter)
+    return float(np.fmin(steps, _MOST_STEPS_A_FRAME if problem.nonlinear else _MOST_EXACT_STEPS))
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
