@@ -127,7 +127,7 @@ def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_cont
         tuned.forecast(unseen, 1)
 
 
-def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(trained, drifting):
+def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(phaedra, trained, drifting):
     def bent(sign, seed):
         """Each step adds a square, which no linear path can."""
         runs = drifting(8, 3, seed, 0)[["u"]].isel(y=slice(8))

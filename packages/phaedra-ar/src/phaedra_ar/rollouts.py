@@ -10,6 +10,7 @@ from torch import Tensor
 
 from phaedra_ar.grids import Bands, grid_mean, per_channel
 from phaedra_ar.guards import MARGIN, Guard, Limits
+from phaedra_ar.hedging import FEWEST_FRAMES, hedged
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.losses import advanced
 from phaedra_ar.networks.draft import Draft
@@ -49,16 +50,21 @@ class Rollout:
         self.first = predicted[:, -1]
         # Holes that a fill is to close do not outlast its one step.
         self.in_time = network.config.task == "forecast"
+        self.hedges = self.path is None and context.shape[1] >= FEWEST_FRAMES
 
     def step(
         self, parameters: Tensor | None, givens: Tensor | None = None, noise: Tensor | None = None
     ) -> Tensor:
         """The next frame's predicted channels. `noise` is in units of the expected error."""
         givens = self.context[:, -1, : self.count] if givens is None else givens
-        self.draft = draft = self.network.drafter(
-            self.context, self.layout, parameters, givens, next(self.offsets)
-        )
+        drafter, offsets = self.network.drafter, next(self.offsets)
+        self.draft = draft = drafter(self.context, self.layout, parameters, givens, offsets)
         fields = draft.fields
+        if self.hedges:
+            rehearsal = drafter(self.context[:, :-1], self.layout, parameters, givens, offsets)
+            fields = hedged(fields, rehearsal.fields, self.context[:, :, self.count :])
+            # Later steps have no true frame to rehearse on.
+            self.hedges = False
         if noise is not None:
             fields = fields + noise * draft.log_error.exp() * draft.scale
         if self.guard and self.in_time:
