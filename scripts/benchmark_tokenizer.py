@@ -9,6 +9,7 @@ Each --data gives one table, with a row for each file. A file that declares `glo
 """
 
 import argparse
+import math
 import tempfile
 import time
 from collections import defaultdict
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 from transformers.utils import logging
 
 from measuring import print_header, print_row, run_python
@@ -105,13 +107,21 @@ def simulated(families: list[str], folder: Path) -> dict[str, Source]:
     return sources
 
 
-def speed_table(entries: list[Entry], repeats: int) -> None:
-    """On one thread, or a GPU. The calls take turns, so that all meet the same load."""
-    from torch.utils.flop_counter import FlopCounterMode
+def operations(tokenizer: PhaedraTokenizer, field: np.ndarray, effort: int) -> int:
+    """Of `encode` and `decode`. It sets one thread, since the counter sees no other."""
+    torch.set_num_threads(1)
+    fused = {
+        torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * math.prod(x) * weight[0]
+    }
+    with FlopCounterMode(display=False, custom_mapping=fused) as counter:
+        tokenizer.decode(tokenizer.encode(field, effort=effort))
+    return counter.get_total_flops()
 
-    device, threads = entries[0].tokenizer.device, torch.get_num_threads()
-    clock = time.process_time if device.type == "cpu" else time.perf_counter
-    fields, matrix = textures(16, seed=0), torch.randn(2048, 2048, device=device)
+
+def speed_table(entries: list[Entry], repeats: int, threads: int) -> None:
+    """The calls take turns, so that all meet the same load."""
+    device, usual = entries[0].tokenizer.device, torch.get_num_threads()
+    fields, matrix = textures(32, seed=0), torch.randn(2048, 2048, device=device)
     # Reading a value waits for a GPU to finish.
     calls = [lambda: (matrix @ matrix)[0, 0].item()]
     for _, tokenizer, effort in entries:
@@ -120,22 +130,20 @@ def speed_table(entries: list[Entry], repeats: int) -> None:
         calls += [encode, both, partial(tokenizer.round_trip, fields, effort=effort)]
 
     def seconds(call: Callable[[], object]) -> float:
-        started = clock()
+        started = time.perf_counter()
         call()
-        return clock() - started
+        return time.perf_counter() - started
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads)
     product, *times = np.median([[*map(seconds, calls)] for _ in range(repeats)], 0).tolist()
     peak, titles = 2 * 2048**3 / product, ["`encode`", "`encode` and `decode`", "`round_trip`"]
     print_header(
         ["128x128 fields a second", *titles, "GFLOP", f"Share of {peak / 1e9:.0f} GFLOP/s"]
     )
     for (label, tokenizer, effort), row in zip(entries, np.reshape(times, (-1, 3)), strict=True):
-        with FlopCounterMode(display=False) as counter:
-            tokenizer.decode(tokenizer.encode(fields[0], effort=effort))
-        flops, rates = counter.get_total_flops(), (len(fields) / row).tolist()
+        flops, rates = operations(tokenizer, fields[0], effort), (len(fields) / row).tolist()
         print_row(label, *rates, flops / 1e9, f"{flops * rates[1] / peak:.0%}")
-    torch.set_num_threads(threads)
+    torch.set_num_threads(usual)
 
 
 def large_field(name: str, height: int, width: int) -> None:
@@ -188,6 +196,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--repeats", type=int, default=5, help="of `speed`")
+    parser.add_argument("--threads", type=int, default=2, help="of `speed`")
     parser.add_argument("--device", default="cpu", help="of every part but `large`")
     parser.add_argument("--large-field", nargs=2, type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -205,7 +214,7 @@ def main() -> None:
                 table("nMAE, training families", simulated(list(TRAINING_FAMILIES), Path(folder)))
             table("nMAE, never trained on", simulated(others, Path(folder)))
     if "speed" in options.parts:
-        speed_table(entries, options.repeats)
+        speed_table(entries, options.repeats, options.threads)
     if "large" in options.parts:
         large_table(options.tokenizer[0].partition("@")[0])
 

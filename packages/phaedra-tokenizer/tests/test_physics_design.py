@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from phaedra_tokenizer import OutOfRangeWarning, PhaedraConfig, PhaedraTokenizer, PhaedraTokens
+from phaedra_tokenizer.codecs.backbones.compact import product
 from phaedra_tokenizer.codecs.shape_gain.scaled_stages import kinks
 
 
@@ -76,6 +77,14 @@ def test_rolled_ids_decode_to_the_rolled_field(fine, smooth):
     expected = fine.decode(tokens).roll((2, 6), (0, 1))
     tokens.streams = {name: ids.roll((1, 3), (0, 1)) for name, ids in tokens.streams.items()}
     torch.testing.assert_close(fine.decode(tokens), expected, atol=1e-5, rtol=0)
+
+
+def test_a_product_is_the_same_with_and_without_gradients():
+    x, weight, bias = (torch.randn(shape) for shape in ((2, 5, 7), (3, 7), 3))
+    expected = (x @ weight.T + bias).clamp(min=0)
+    for gradients in (False, True):
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(product(x, weight, bias, relu=True), expected)
 
 
 def test_kinks_ignore_a_cubic_and_show_a_spike():

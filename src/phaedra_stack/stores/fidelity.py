@@ -14,7 +14,7 @@ from phaedra_data.core.names import listing
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.store.manifest import Fidelity
 from phaedra_stack.stores import dry
-from phaedra_tokenizer import PhaedraTokenizer, bundled_names
+from phaedra_tokenizer import PhaedraTokenizer
 
 # An error above either share gets a warning.
 SHARE_OF_CHANGE, SHARE_OF_DEVIATION = 0.25, 0.05
@@ -148,7 +148,6 @@ def _better(tokenizer: PhaedraTokenizer, effort: int, excess: float) -> tuple[st
         advice = "$effort would do a little better, and train-tokenizer on this data more."
         return advice, {"effort": _BEST_EFFORT}
     if can_refine:
-        middling = "physics-4x4" if "physics-4x4" in bundled_names() else "compact-4x4"
-        finer = middling if config.patch_size > 4 and excess < 2 else "physics-2x2"
+        finer = "physics-4x4" if config.patch_size > 4 and excess < 2 else "physics-2x2"
         return "$tokenizer would do better, with more tokens.", {"tokenizer": finer}
     return "A tokenizer that train-tokenizer has tuned on this data would do better.", {}

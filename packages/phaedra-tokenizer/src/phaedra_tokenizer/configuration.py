@@ -11,9 +11,9 @@ from phaedra_tokenizer.grid import plane_shape
 
 FORMAT_VERSION = 2
 # The settings that format 1 lacks, with the values that it implies.
-_SINCE_FORMAT_2 = {"design": "compact", "rank": 2, "searched_stages": 1}
+_SINCE_FORMAT_2 = {"design": "compact", "rank": 2, "searched_stages": 1, "whitening": 0.0}
 BACKBONES = ("paper", "compact")
-DESIGNS = ("compact", "companded", "physics")
+DESIGNS = ("compact", "physics")
 BOTTLENECKS = (
     "shape-gain",
     "phaedra",
@@ -28,18 +28,18 @@ BOTTLENECKS = (
 _PAPER = {"backbone": "paper", "bottleneck": "phaedra", "width": 128}
 _PAPER |= {"encoder_depth": 4, "decoder_depth": 5, "multipliers": [2, 2, 4]}
 # The paper's 23 bits for each patch, with two of them moved from the amplitude to the morphology.
-_PHYSICS = {"amplitude_levels": [256], "amplitude_scale": 1.0}
-_FOUR_POINTS = _PHYSICS | {"design": "physics", "width": 48, "decoder_depth": 1, "code_size": 4}
+_PHYSICS = {"design": "physics", "amplitude_levels": [256], "amplitude_scale": 1.0}
+_PHYSICS |= {"decoder_depth": 1}
+_FOUR_POINTS = _PHYSICS | {"width": 48, "code_size": 4, "searched_stages": 3}
 _FOUR_POINTS |= {"morphology_levels": [5, 4, 4, 3, 2, 4, 3, 3, 2], "stages": [2, 3, 4]}
-_FOUR_POINTS |= {"searched_stages": 3}
 _VAR_SCALES = [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 32]
 PRESETS: dict[str, dict[str, Any]] = {
     "compact-4x4": {},
     "compact-8x8": {"patch_size": 8},
     "compact-16x16": {"patch_size": 16},
-    "physics-2x2": _FOUR_POINTS | {"patch_size": 2},
+    "physics-2x2": _FOUR_POINTS | {"patch_size": 2, "stages": [1, 2, 3, 3]},
     "physics-4x4": _PHYSICS
-    | {"design": "companded", "morphology_levels": [5, 4, 4, 4, 4, 3, 3, 3]},
+    | {"morphology_levels": [5, 4, 4, 4, 4, 3, 3, 3], "stages": [1, 1, 2, 4]},
     "physics-4": _FOUR_POINTS | {"rank": 1},
     "paper-4x4": _PAPER,
     "paper-8x8": _PAPER | {"patch_size": 8, "multipliers": [1, 2, 4, 4], "resolution": 512},
@@ -67,8 +67,8 @@ class PhaedraConfig(PreTrainedConfig):
         backbone: `paper`, the authors' network, or `compact`, which works on the token grid.
         bottleneck: `phaedra`, the two learned streams of Eq. 4 to 7; `shape-gain`, where the
             amplitude is the patch mean and the backbone compact; or one of the baselines.
-        design: The shape-gain network: `compact`; `companded`, which is that with the amplitude
-            quantiser of `physics`; or `physics`, which searches a codebook in each stage.
+        design: The shape-gain network: `compact`, or `physics`, whose stages work in units of the
+            error that they expect.
         rank: 2 for planes and volumes, or 1 for lines, which need the `physics` design.
         patch_size: Points a side that share one token of each stream.
         width: Channels of the compact backbone, or the paper backbone's base width.
@@ -80,6 +80,8 @@ class PhaedraConfig(PreTrainedConfig):
         stages: How many morphology digits each shape-gain stage chooses.
         searched_stages: How many of the last stages try every code. Encoders choose in the others.
         commitment: The weight beta of Eq. 9, and of a learned codebook's commitment term.
+        whitening: The weight of a loss that spreads the latents of `fsq`, `vq-vae` or `ibq` over
+            more codes. It also keeps IBQ's codes on a sphere, where each can win.
         scales: The sides of VAR's token maps, with `bottleneck="fsq"`. The last is the full grid.
         codebook_sizes, code_size: The codes of each learned codebook, and their channels.
         provenance: The fields of `Provenance`, which the card shows.
@@ -106,6 +108,7 @@ class PhaedraConfig(PreTrainedConfig):
     amplitude_levels: list[int] = field(default_factory=lambda: [1024])
     amplitude_scale: float = 0.1
     commitment: float = 0.25
+    whitening: float = 0.0
     scales: list[int] = field(default_factory=list)
     codebook_sizes: list[int] = field(default_factory=list)
     code_size: int = 8
@@ -153,6 +156,8 @@ class PhaedraConfig(PreTrainedConfig):
                 )
             if not 1 <= self.searched_stages <= len(self.stages):
                 raise TokenizerError(f"searched_stages must be from 1 to {len(self.stages)}.")
+        if self.whitening and self.bottleneck not in ("fsq", "vq-vae", "ibq"):
+            raise TokenizerError(f"{self.bottleneck} takes no whitening. Leave that out.")
         codebooks = {"vq-vae": 1, "ibq": 1, "vq-vae-2": 2}.get(self.bottleneck, 0)
         if len(self.codebook_sizes) != codebooks or self.scales != sorted(self.scales):
             raise TokenizerError(

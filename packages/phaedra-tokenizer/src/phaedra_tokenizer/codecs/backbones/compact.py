@@ -35,6 +35,16 @@ class ZeroLinear(nn.Linear):
             nn.init.zeros_(parameter)
 
 
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """`F.linear`, by oneDNN where no gradient is wanted: on AMD's CPUs it has twice MKL's speed."""
+    plain = x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_compiling()
+    if plain and torch.backends.mkldnn.is_available() and not torch.is_grad_enabled():
+        after = "relu" if relu else "none"
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, after, [], "")
+    result = F.linear(x, weight, bias)
+    return result.relu_() if relu else result
+
+
 class Block(nn.Module):
     """A depthwise convolution and an MLP. It reaches one token in each direction."""
 
@@ -68,8 +78,7 @@ class ReluBlock(nn.Module):
 
     def forward(self, x: Tensor, periodic: Periodic) -> Tensor:
         mixed = self.mix(x.permute(0, 3, 1, 2), periodic).permute(0, 2, 3, 1)
-        hidden = self.up(mixed.flatten(0, 2)).relu_()
-        return torch.addmm(x.flatten(0, 2), hidden, self.down.weight.T).view(x.shape)
+        return product(product(mixed, self.up.weight, relu=True), self.down.weight).add_(x)
 
 
 class Blocks(nn.ModuleList):

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import initialization
 
-from phaedra_tokenizer.codecs.backbones.compact import ZeroLinear
+from phaedra_tokenizer.codecs.backbones.compact import ZeroLinear, product
 from phaedra_tokenizer.codecs.fsq import to_digits
 from phaedra_tokenizer.configuration import PhaedraConfig
 
@@ -122,7 +122,7 @@ class CosineShapes(Shapes):
 
     def shapes(self, state: Tensor) -> Tensor:
         # With the points last in memory, sums over the terms vectorise.
-        shapes = F.linear(state, self.adapt.weight, self.typical.flatten())
+        shapes = product(state, self.adapt.weight, self.typical.flatten())
         return shapes.unflatten(-1, self.typical.shape).mT
 
 
@@ -149,5 +149,5 @@ class LearnedCodebook(CosineShapes, AdaptiveCodebook):
         sites = torch.cat([shapes.mT, wanted[..., None, :]], -2).flatten(0, -3)
         terms = F.pad(self.terms, (0, 1), value=-1)
         products = (terms[:, :, None] * terms[:, None]).flatten(1)
-        squares = F.linear((sites @ sites.mT).flatten(1), products)
+        squares = product((sites @ sites.mT).flatten(1), products)
         return squares.view(*wanted.shape[:-1], -1)

@@ -46,6 +46,7 @@ class Design(NamedTuple):
         power, floor: A crop's error is divided by `(error + floor) ** power`, or the roughest
             crops would drown the rest.
         edge_weight: Of the outermost sites. Crops are mostly edge, and real fields are not.
+        trials: For each effort above 1, how many the search gives each of the last stages.
     """
 
     amplitudes: type[Amplitudes]
@@ -57,6 +58,7 @@ class Design(NamedTuple):
     power: float
     floor: float
     edge_weight: float
+    trials: dict[int, tuple[int, ...]]
 
 
 DESIGNS = {
@@ -66,6 +68,7 @@ DESIGNS = {
         power=0.5,
         floor=1e-3,
         edge_weight=0.3,
+        trials={2: (2, 2), 3: (8, 5)},
     ),
     "physics": Design(
         *(SinhAmplitudes, WideOutliner, ReluBlock, ScaledLearnedStage, ScaledSearchedStage),
@@ -73,9 +76,9 @@ DESIGNS = {
         power=0.55,
         floor=2e-4,
         edge_weight=0.5,
+        trials={2: (1, 2, 1), 3: (2, 3, 5, 4)},
     ),
 }
-DESIGNS["companded"] = DESIGNS["compact"]._replace(amplitudes=SinhAmplitudes, floor=2e-4)
 
 
 class ShapeGain(Codec):
@@ -127,7 +130,7 @@ class ShapeGain(Codec):
         plain = self.stages[-1](progress[-1], digits[-1], periodic)
         morphology, picture = self._joined(digits), self._picture(plain)
         if effort > 1:
-            digits, found = search.improved(digits, progress, plain, effort)
+            digits, found = search.improved(digits, [*progress, plain], self.design.trials[effort])
             misses = (search.error(one) * start.outline.gain for one in (found, plain))
             better = no_worse(*misses)[:, None, None]
             morphology = torch.where(better, self._joined(digits), morphology)
@@ -158,7 +161,10 @@ class ShapeGain(Codec):
     def _begin(self, amplitude: Tensor, periodic: Periodic) -> Progress:
         """What the decoder knows before any morphology."""
         cells = self.amplitude.cells(amplitude.device)
-        outline = self.outline(*cells[amplitude].to(self.stem.weight.dtype).unbind(-1), periodic)
+        # The base picture can be a thousand gains large, so it needs all its digits.
+        with torch.autocast(amplitude.device.type, enabled=False):
+            means, spacing = cells[amplitude].to(self.stem.weight.dtype).unbind(-1)
+            outline = self.outline(means, spacing, periodic)
         state = self.blocks(self.stem(outline.features), periodic)
         detail = self.to_patch(state)
         return Progress(outline, state, detail, draft=detail)

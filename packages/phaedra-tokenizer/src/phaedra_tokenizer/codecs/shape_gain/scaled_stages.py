@@ -10,7 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phaedra_tokenizer.codecs.backbones.compact import Blocks, ReluBlock, ZeroLinear, fold, unfold
+from phaedra_tokenizer.codecs.backbones.compact import (
+    Blocks,
+    ReluBlock,
+    ZeroLinear,
+    fold,
+    product,
+    unfold,
+)
 from phaedra_tokenizer.codecs.shape_gain.choosing import (
     LearnedChoice,
     Progress,
@@ -68,8 +75,10 @@ class ScaledStage(Stage):
         word = self.codebook.patch_of(terms, before.state)
         draft = torch.addcmul(before.detail, word, size)
         seen = torch.cat([terms, word, self._seams(before, draft, size, periodic)], -1)
-        state = self.decoder_blocks(self.embed(seen) + before.state, periodic)
-        return Progress(before.outline, state, draft.addcmul(self.to_patch(state), size), draft)
+        state = product(seen, self.embed.weight, self.embed.bias).add_(before.state)
+        state = self.decoder_blocks(state, periodic)
+        correction = product(state, self.to_patch.weight, self.to_patch.bias)
+        return Progress(before.outline, state, draft.addcmul(correction, size), draft)
 
 
 class ScaledLearnedStage(ScaledStage, LearnedChoice):
@@ -83,7 +92,7 @@ class ScaledLearnedStage(ScaledStage, LearnedChoice):
         seen = squashed(error / self.size(state), 3)
         # How well the error matches each digit's shape is a first guess, which the blocks correct.
         match = (self.codebook.shapes(state) * seen[..., None]).mean(-2)
-        hidden = self.encoder_blocks(self.read(seen) + state, periodic)
+        hidden = self.encoder_blocks(product(seen, self.read.weight).add_(state), periodic)
         return self.to_digits(hidden) / 4 + match
 
 

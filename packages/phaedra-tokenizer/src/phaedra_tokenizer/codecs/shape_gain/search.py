@@ -16,8 +16,6 @@ from phaedra_tokenizer.codecs.fsq import to_digits, to_ids
 from phaedra_tokenizer.codecs.shape_gain.choosing import Progress
 from phaedra_tokenizer.grid import Periodic, extend, local_mean
 
-# For each effort, the trials of the stage before the last, and of the last.
-TRIALS = {2: (2, 2), 3: (8, 5)}
 _PACKING_ROUNDS = 3
 
 
@@ -43,21 +41,36 @@ class Search:
         return digits, progress
 
     def improved(
-        self, digits: list[Tensor], progress: list[Progress], decoded: Progress, effort: int
+        self, digits: list[Tensor], progress: list[Progress], trials: Sequence[int]
     ) -> tuple[list[Tensor], Progress]:
-        """From the first choices and what they decode to, better digits and what those do."""
-        digits, before, last = digits.copy(), progress[-1], self.stages[-1]
-        if len(digits) > 1:
-            error = self.error(progress[-2])
-            digits[-2] = self._vary(-2, progress[-2], error, digits[-2], decoded, TRIALS[effort][0])
-            before = self.stages[-2](progress[-2], digits[-2], self.periodic)
-            decoded = last(before, self._choice(-1, before), self.periodic)
+        """From the first choices and the progress around them, better digits and their picture.
+
+        `trials` are those of the last stages.
+        """
+        last = self.stages[-1]
+        for number in range(-min(len(trials), len(digits)), -1):
+            before, decoded = progress[number - 1], progress[-1]
+            error = self.error(before)
+            varied = self._vary(number, before, error, digits[number], decoded, trials[number])
+            later, after = self._finished(number, before, varied)
+            digits, progress = [*digits[:number], *later], [*progress[:number], *after]
+        digits, (before, decoded) = digits.copy(), progress[-2:]
         # The decoder adds nearly the same to any code's draft, so aim at what it leaves.
         error = self.error(before) - (decoded.detail - decoded.draft) * self.valid
         chosen = last.choose_by_absolute_error(before.state, error, self.valid)
         decoded = last(before, chosen, self.periodic)
-        digits[-1] = self._vary(-1, before, error, chosen, decoded, TRIALS[effort][1])
+        digits[-1] = self._vary(-1, before, error, chosen, decoded, trials[-1])
         return digits, last(before, digits[-1], self.periodic)
+
+    def _finished(
+        self, number: int, before: Progress, chosen: Tensor
+    ) -> tuple[list[Tensor], list[Progress]]:
+        """A stage's digits with the later stages' choices, and the progress after each."""
+        digits, progress = [chosen], [self.stages[number](before, chosen, self.periodic)]
+        for later in range(number + 1, 0):
+            digits.append(self._choice(later, progress[-1]))
+            progress.append(self.stages[later](progress[-1], digits[-1], self.periodic))
+        return digits, progress
 
     def _choice(self, number: int, before: Progress) -> Tensor:
         stage = self.stages[number]
@@ -82,9 +95,7 @@ class Search:
             tried = self._scattered(-cost[..., 0])
             costs.scatter_(-1, others, cost.masked_fill(tried[..., None], torch.inf))
             trial = torch.where(tried[..., None], others, codes)[..., 0]
-            after = stage(before, to_digits(trial, stage.levels), self.periodic)
-            for later in range(number + 1, 0):
-                after = self.stages[later](after, self._choice(later, after), self.periodic)
+            after = self._finished(number, before, to_digits(trial, stage.levels))[1][-1]
             # A site's change is shared out among the trials that it lies next to.
             shares = (self._misses(after) - misses) / self._around(tried).clamp(min=0.1)
             kept = tried & (self._around(shares) < 0)
