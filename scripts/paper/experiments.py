@@ -16,6 +16,8 @@ PHAEDRA, FSQ, CONTINUOUS = Run("paper-4x4"), Run("fsq"), Run("continuous")
 BASELINES = ("vq-vae", "vq-vae-2", "fsq", "ibq", "var-large", "var-small")
 TESTS = ("ID", "OD1", "OD2")
 AMPLITUDES = (32, 128, 512, 1024)
+# The weights that spread these baselines over their codes.
+WHITENED = Run("ibq", whitening=0.3), Run("fsq", whitening=0.03)
 TRIED_RATES = (0.0015, 0.003, 0.006)
 
 
@@ -78,6 +80,19 @@ def _comparison_claims(lab: Lab) -> list[Claim]:
         Claim("The continuous autoencoder beats Phaedra", [Score(CONTINUOUS), ours]),
         *(growth(test) for test in ("OD1", "OD2")),
     ]
+
+
+def codebooks(lab: Lab) -> list[Claim]:
+    """Table 16: whether FSQ and IBQ gain when a loss makes them use more codes"""
+    runs = [own for run in WHITENED for own in (Run(run.preset), run)]
+    lab.prepare(product([*runs, PHAEDRA], ["ID"]))
+    print_header(["Model", "Whitening", "Codes used", *METRICS.values()])
+    for run in runs:
+        scores = lab.scores(run)
+        used = f"{max(scores['utilization'].values()):.0f}"
+        print_row(LABELS[run.preset], f"{run.whitening or 0:g}", used, *cells(scores))
+    text = "Phaedra's nMAE is over 40% below that of FSQ with whitening"
+    return [Claim(text, [Score(PHAEDRA), Score(WHITENED[1])], 0.6)]
 
 
 def scaling(lab: Lab) -> list[Claim]:
@@ -201,5 +216,5 @@ def longer(lab: Lab) -> list[Claim]:
     return []
 
 
-USUAL = (comparison, scaling, amplitudes, real_files, forecasts)
+USUAL = (comparison, codebooks, scaling, amplitudes, real_files, forecasts)
 EXPERIMENTS = {experiment.__name__: experiment for experiment in (*USUAL, rates, longer)}

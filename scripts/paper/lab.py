@@ -44,6 +44,7 @@ class Run(NamedTuple):
     amplitudes: int = 1024
     seed: int = 0
     rate: float | None = None
+    whitening: float | None = None
 
     @property
     def name(self) -> str:
@@ -107,7 +108,7 @@ class Lab:
 
     def _config(self, run: Run) -> PhaedraConfig:
         size = self.data.size
-        changes: dict[str, Any] = {"backbone": size.backbone}
+        changes: dict[str, Any] = {"backbone": size.backbone, "whitening": run.whitening or 0.0}
         if size.backbone == "compact" and run.preset in SCALES:
             changes["morphology_scale"] = SCALES[run.preset]
         if run.preset == "paper-4x4":

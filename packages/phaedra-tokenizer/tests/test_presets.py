@@ -11,9 +11,9 @@ LEARNED = [name for name in PRESETS if PRESETS[name].get("backbone") == "paper"]
 MODELS = [(name, backbone) for name in LEARNED for backbone in ("paper", "compact")]
 
 
-def small(preset, backbone="compact"):
+def small(preset, backbone="compact", **changes):
     torch.manual_seed(0)
-    changes = {"backbone": backbone, "width": 32, "encoder_depth": 1, "decoder_depth": 1}
+    changes |= {"backbone": backbone, "width": 32, "encoder_depth": 1, "decoder_depth": 1}
     if backbone == "paper":
         changes["multipliers"] = [1] * len(PRESETS[preset]["multipliers"])
     return PhaedraTokenizer(PhaedraConfig.from_preset(preset, **changes))
@@ -50,6 +50,33 @@ def test_the_contract(tmp_path, smooth, preset, backbone):
         tokens.streams[name][0, 0, 0] = stream.size
         with pytest.raises(TokenizerError, match="outside"):
             model.decode(tokens)
+
+
+def test_whitening_charges_fsq_for_digits_that_repeat_each_other():
+    bottleneck = small("fsq", whitening=2.0, morphology_scale=1.0).codec.bottleneck
+    bottleneck.quant_conv.forward = lambda latents, periodic: latents
+    unrelated = 0.7 * 8**0.5 * torch.eye(8).view(1, 8, 2, 4)
+    assert bottleneck.quantize(unrelated, (False, False))[2] == pytest.approx(0, abs=1e-6)
+    alike = unrelated[:, :1].expand_as(unrelated)
+    assert bottleneck.quantize(alike, (False, False))[2] == pytest.approx(2 * 56 / 64)
+
+
+def test_whitening_spreads_ibq_over_more_codes(smooth):
+    fields, used = torch.tensor(smooth(32, 32)[None]).float(), []
+    for whitening in (0.0, 10.0):
+        torch.manual_seed(0)
+        sizes = {"width": 16, "encoder_depth": 1, "decoder_depth": 1, "morphology_scale": 1.0}
+        config = PhaedraConfig.from_preset("ibq", backbone="compact", whitening=whitening, **sizes)
+        model = PhaedraTokenizer(config)
+        optimizer = torch.optim.Adam(model.parameters(), 0.01)
+        for _ in range(30):
+            optimizer.zero_grad()
+            model(fields).loss.backward()
+            optimizer.step()
+        used.append(len(model.encode(fields, 0, 1).streams["codes"].unique()))
+    assert used[1] > 1.2 * used[0]
+    with pytest.raises(TokenizerError, match="no whitening"):
+        PhaedraConfig(whitening=1.0)
 
 
 @pytest.mark.parametrize(
@@ -118,9 +145,9 @@ def test_ibq_has_the_gradient_of_a_straight_through_softmax():
     torch.testing.assert_close(ours, theirs)
 
 
-def test_every_code_of_ibq_can_win():
-    codebook = small("ibq").codec.bottleneck.codebook
-    some = codebook.codes[::64].detach()
+def test_every_code_of_a_whitened_ibq_can_win():
+    codebook = small("ibq", whitening=0.3).codec.bottleneck.codebook
+    some = codebook.table[::64].detach()
     assert torch.equal(codebook.best(some.T[None, :, None], False)[0, 0], torch.arange(256) * 64)
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor, nn
 
 from phaedra_tokenizer.codecs.stream import Grids, Stream
@@ -39,6 +40,15 @@ class Bottleneck(nn.Module, ABC):
 
     def forward(self, encoded: Tensor) -> tuple[Tensor, Tensor | float]:
         return self.quantize(encoded, OPEN)[1:]
+
+
+def whitening_loss(latents: Tensor, weight: float) -> Tensor | float:
+    """Zero if the channels of [B, C, h, w] are uncorrelated, with a mean square of one."""
+    if not weight:
+        return 0.0
+    channels = latents.float().transpose(0, 1).flatten(1)
+    moments = channels @ channels.T / channels.shape[1]
+    return weight * (moments - torch.eye(len(moments), device=moments.device)).square().mean()
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -6,9 +6,14 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import initialization
 
-from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.bottlenecks.base import (
+    Bottleneck,
+    Ids,
+    channels_first,
+    channels_last,
+    whitening_loss,
+)
 from phaedra_tokenizer.codecs.stream import Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic
@@ -25,23 +30,27 @@ class Codebook(nn.Module):
 
     def __init__(self, size: int, config: PhaedraConfig) -> None:
         super().__init__()
-        self.commitment = config.commitment
+        self.commitment, self.whitening = config.commitment, config.whitening
         self.codes = nn.Parameter(torch.empty(size, config.code_size))
 
     def reset_parameters(self) -> None:
         # About the spread of an untrained encoder's output, so that most codes start in use.
         nn.init.normal_(self.codes, std=0.2)
 
+    @property
+    def table(self) -> Tensor:
+        return self.codes
+
     def stream(self, name: str) -> Stream:
-        ids, codes = torch.arange(len(self.codes))[:, None], self.codes.detach().float().cpu()
+        ids, codes = torch.arange(len(self.codes))[:, None], self.table.detach().float().cpu()
         return Stream(name, (len(codes),), ids, codes, ordered=False)
 
     def lookup(self, ids: Tensor) -> Tensor:
-        return channels_first(F.embedding(ids, self.codes))
+        return channels_first(F.embedding(ids, self.table))
 
     @torch.no_grad()
     def best(self, latents: Tensor, nearest: bool = True) -> Tensor:
-        codes, sites = self.codes.float(), channels_last(latents).float()
+        codes, sites = self.table.float(), channels_last(latents).float()
         bias = -codes.square().sum(1) / 2 * nearest
         at_once = _SCORES_AT_ONCE if sites.is_cpu else _GPU_SCORES_AT_ONCE
         chunks = sites.flatten(0, 2).split(max(1, at_once // len(codes)))
@@ -65,9 +74,13 @@ class BackpropagatedCodebook(Codebook):
 
     def reset_parameters(self) -> None:
         # The softmax passes on the gradient times the codes' covariance, so that starts at one.
+        nn.init.normal_(self.codes)
+
+    @property
+    def table(self) -> Tensor:
         # A code inside the others' hull never has the largest dot product, and on a sphere none is.
-        directions = F.normalize(torch.randn_like(self.codes), dim=1)
-        initialization.copy_(self.codes, directions * self.codes.shape[1] ** 0.5)
+        radius = self.codes.shape[1] ** 0.5
+        return radius * F.normalize(self.codes, dim=1) if self.whitening else self.codes
 
     def forward(self, latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ids = self.best(latents, nearest=False)
@@ -75,7 +88,7 @@ class BackpropagatedCodebook(Codebook):
         if not torch.is_grad_enabled():
             return ids, codes, self.pull(latents, codes)
         # Attention is that softmax times the codes, without a matrix of sites by codes.
-        table, queries = self.codes[None, None], sites.reshape(1, 1, -1, sites.shape[-1])
+        table, queries = self.table[None, None], sites.reshape(1, 1, -1, sites.shape[-1])
         soft = F.scaled_dot_product_attention(queries.to(table), table, table.detach(), scale=1.0)
         chosen = codes + channels_first((soft - soft.detach()).view(sites.shape))
         loss = F.mse_loss(chosen, latents) + self.pull(latents, codes)
@@ -84,7 +97,7 @@ class BackpropagatedCodebook(Codebook):
     def _entropy_penalty(self, sites: Tensor) -> Tensor:
         """Low if each site is sure of its code, and a sample's sites use many."""
         some = sites[:, :: max(1, sites.shape[1] // _ENTROPY_SITES)]
-        logs = (some / ENTROPY_TEMPERATURE @ self.codes.T).float().log_softmax(-1).clamp(min=-30)
+        logs = (some / ENTROPY_TEMPERATURE @ self.table.T).float().log_softmax(-1).clamp(min=-30)
         shares = logs.exp()
         usage = shares.mean(1)
         return (usage * usage.log()).sum(-1).mean() - (shares * logs).sum(-1).mean()
@@ -105,7 +118,8 @@ class SingleCodebook(Bottleneck):
         return [self.codebook.stream("codes")]
 
     def quantize(self, encoded: Tensor, periodic: Periodic) -> tuple[Ids, Tensor, Tensor]:
-        ids, codes, loss = self.codebook(self.quant_conv(encoded, periodic))
+        ids, codes, loss = self.codebook(latents := self.quant_conv(encoded, periodic))
+        loss = loss + whitening_loss(latents, self.codebook.whitening)
         return {"codes": ids}, self.post_quant_conv(codes, periodic), loss
 
     def decode(self, ids: Ids, periodic: Periodic) -> Tensor:

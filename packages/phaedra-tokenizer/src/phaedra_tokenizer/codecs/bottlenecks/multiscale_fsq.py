@@ -6,11 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from phaedra_tokenizer.codecs.bottlenecks.base import Bottleneck, Ids, channels_first, channels_last
+from phaedra_tokenizer.codecs.bottlenecks.base import (
+    Bottleneck,
+    Ids,
+    channels_first,
+    channels_last,
+    whitening_loss,
+)
 from phaedra_tokenizer.codecs.fsq import ScalarQuantizer, to_digits, to_ids
 from phaedra_tokenizer.codecs.stream import Grids, Stream
 from phaedra_tokenizer.configuration import PhaedraConfig
 from phaedra_tokenizer.grid import GridConv, Periodic, Shape
+
+# Before the tanh. Gaussian latents of this deviation reach the outer levels, and do not saturate.
+_SPREAD = 0.7
 
 
 class MultiscaleFSQ(Bottleneck):
@@ -21,6 +30,7 @@ class MultiscaleFSQ(Bottleneck):
     def __init__(self, config: PhaedraConfig) -> None:
         super().__init__()
         self.quantizer = ScalarQuantizer(config.morphology_levels, config.morphology_scale)
+        self.whitening = config.whitening
         scales = {f"scale_{i}": side / config.scales[-1] for i, side in enumerate(config.scales)}
         self.shares = scales or {"codes": 1.0}
         self.sizes = dict.fromkeys(self.shares, math.prod(self.quantizer.levels))
@@ -39,7 +49,7 @@ class MultiscaleFSQ(Bottleneck):
         codes = channels_first(self.quantizer.codes(digits))
         return codes if codes.shape[2:] == grid else F.interpolate(codes, grid, mode="bicubic")
 
-    def quantize(self, encoded: Tensor, periodic: Periodic) -> tuple[Ids, Tensor, float]:
+    def quantize(self, encoded: Tensor, periodic: Periodic) -> tuple[Ids, Tensor, Tensor | float]:
         latents = self.quant_conv(encoded, periodic).float()
         ids, total, (h, w) = {}, torch.zeros_like(latents), latents.shape[2:]
         for name, (rows, columns) in self.grids((h, w)).items():
@@ -47,7 +57,8 @@ class MultiscaleFSQ(Bottleneck):
             digits = self.quantizer.digits(channels_last(residual))
             ids[name] = to_ids(digits, self.quantizer.levels)
             total = total + self._enlarged(digits, (h, w))
-        return ids, self.post_quant_conv(total.to(encoded.dtype), periodic), 0.0
+        loss = whitening_loss(latents * self.quantizer.scale / _SPREAD, self.whitening)
+        return ids, self.post_quant_conv(total.to(encoded.dtype), periodic), loss
 
     def decode(self, ids: Ids, periodic: Periodic) -> Tensor:
         digits = [to_digits(ids[name], self.quantizer.levels) for name in self.sizes]
