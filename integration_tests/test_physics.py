@@ -45,6 +45,14 @@ def test_symmetries_teach_the_directions_that_the_data_lack(phaedra):
     assert errors[True] < 0.1 and errors[False] > 0.4
 
 
+def test_waves_between_walls_do_not_blow_up_after_a_few_runs(phaedra):
+    for name, count, seed in (("seen", 3, 5), ("unseen", 2, 6)):
+        ps.simulate("shallow-water", f"{name}.nc", trajectories=count, seed=seed, resolution=32)
+    store = ps.encode("seen.nc", "store", tokenizer="physics-2x2", split="train")
+    scores = ps.evaluate("unseen.nc", model=ps.train_ar(store, "model", steps=1), steps=14)
+    assert (scores.rmse < 0.25 * scores.persistence_rmse).all()
+
+
 def test_rain_stays_dry_where_it_was_and_keeps_its_total_on_the_sphere(phaedra, drifting):
     runs = drifting(6)[["u"]].rename(u="rain", x="lon", y="lat")
     runs = runs.assign_coords(lon=np.arange(16) * 22.5, lat=np.linspace(-80.5, 80.5, 24))

@@ -246,6 +246,17 @@ def test_the_guard_spares_a_likely_frame_and_a_trend_and_damps_an_unlikely_one(w
     assert (bands.energy(bands.spectrum(fields))[..., 1:] <= guard.energy[..., 1:] + 0.01).all()
 
 
+def test_limits_from_few_frames_spare_a_run_that_is_half_as_strong_again():
+    runs, periodic = smooth(8, 2, 1, 24, 24), (True, True)
+    limits, weak, strong = Limits.measured([runs], periodic), 0.1 * runs[:1, :1], 1.5 * runs[0]
+
+    def change(frames):
+        guard = Guard(limits.widened(frames), weak, periodic)
+        return (guard.steadied(strong, strong)[0] - strong).abs().max()
+
+    assert change(60) < 1e-4 and change(10_000) > 0.1
+
+
 def test_a_mean_that_only_wandered_in_training_cannot_drift_away():
     means = torch.tensor([[0.0, 0.1], [0.1, 0.0]]).view(2, 2, 1, 1)
     fields = smooth(1, 1, 16, rank=1)

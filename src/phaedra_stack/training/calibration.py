@@ -52,6 +52,7 @@ def _limits(examples: StoreExamples, points: int) -> Limits:
         for batch in batches
     )
     limits = Limits.measured((run.transpose(0, 1)[:, :, count:] for run in runs), layout.periodic)
+    limits = limits.widened(len(examples.windows(1)))
     declared = {channel.name for channel in description.channels if channel.non_negative}
     dry = dry_thresholds(examples.data.store.manifest, layout.predicted)
     mean, std = (moment.ravel()[count:] for moment in examples.data.trained.moments)

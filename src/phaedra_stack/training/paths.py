@@ -55,7 +55,7 @@ def _shape(examples: StoreExamples, conserved: Sequence[str]) -> PathShape:
     layout, data = examples.layout, examples.data
     names = [name for name in (LEAD, *data.trained.parameters) if name in layout.parameters]
     varying = [name for name in names if data.ranges[name].low < data.ranges[name].high]
-    return PathShape(
+    shape = PathShape(
         data.store.description.grid.size,
         len(layout.variables),
         len(layout.givens),
@@ -64,6 +64,13 @@ def _shape(examples: StoreExamples, conserved: Sequence[str]) -> PathShape:
         conserved=tuple(i for i, name in enumerate(layout.predicted) if name in conserved),
         inpaints=examples.task.name == "fill",
     )
+    return _with_edges(shape, layout.periodic) if examples.task.in_time else shape
+
+
+def _with_edges(shape: PathShape, periodic: Sequence[bool]) -> PathShape:
+    """Without their own stencils, walls draw the inner one into large weights that blow up."""
+    roomy = [size >= 4 * shape.radius > 0 for size in shape.size]
+    return replace(shape, edges=tuple(i for i, wraps in enumerate(periodic) if roomy[i] > wraps))
 
 
 def _clock(examples: StoreExamples) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Sets a linear path's weights, normals and scales from examples, by least squares."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from phaedra_ar.grids import fill_holes, with_margin
+from phaedra_ar.edge_fitting import EdgeRegression
+from phaedra_ar.grids import fill_holes, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.losses import Examples, advanced
 from phaedra_ar.networks.linear import LinearPath
@@ -32,6 +35,14 @@ def fit_normals(path: LinearPath, batches: Iterable[Examples]) -> None:
     path.normals.copy_(torch.linalg.solve(gram, moments).view_as(path.normals))
 
 
+class _WholeBatch(NamedTuple):
+    """The edge stencils are fitted on all of an edge's points, and not on a sample."""
+
+    arguments: tuple[Tensor, ...]
+    inputs: Tensor
+    change: Tensor
+
+
 class Regression:
     """The terms and the changes at a sample of the points of the examples' first steps."""
 
@@ -46,9 +57,14 @@ class Regression:
         self.path, self.generator = path, torch.Generator().manual_seed(0)
         self.layout, self.conditions = layout, batches[0]["parameters"][:1, 0]
         self.places: list[tuple[Tensor, ...]] = []
+        self.whole: list[_WholeBatch] = []
         columns = [self._sampled(batch, layout, points // len(batches) + 1) for batch in batches]
         joined = (torch.cat(parts).cpu() for parts in zip(*columns, strict=True))
         self.stencil, self.point, self.modulators, self.changes = joined
+        self.is_inner = torch.ones(len(self.changes), dtype=torch.bool)
+        for axis in path.shape.edges:
+            along = torch.cat([place[1 + axis] for place in self.places]).cpu()
+            self.is_inner &= along.minimum(path.shape.size[axis] - 1 - along) >= path.shape.radius
 
     def _sampled(self, batch: Examples, layout: SequenceLayout, most: int) -> list[Tensor]:
         count, radius = len(layout.givens), self.path.shape.radius
@@ -58,6 +74,10 @@ class Regression:
         )
         givens = fill_holes(target[:, :count], layout.periodic)
         terms = self.path.terms(context, givens, batch["parameters"][:, 0])
+        if self.path.shape.edges:
+            arguments = (context, givens, batch["parameters"][:, 0])
+            change = (target - context[:, -1])[:, count:]
+            self.whole.append(_WholeBatch(arguments, terms.stencil, change))
         scored = (~target[:, count:].isnan()).any(1).nonzero()
         chosen = torch.randperm(len(scored), generator=self.generator)[:most]
         sample, *point = scored[chosen.to(scored.device)].unbind(1)
@@ -73,6 +93,10 @@ class Regression:
             terms.modulators[sample],
             (target - context[:, -1]).movedim(1, -1)[(sample, *point)],
         ]
+
+    def _at_places(self, fields: Iterable[Tensor]) -> Tensor:
+        pairs = zip(fields, self.places, strict=True)
+        return torch.cat([x.movedim(1, -1)[place] for x, place in pairs]).cpu().nan_to_num()
 
     def _design(self, channel: int) -> Tensor:
         inputs = torch.cat([self.stencil, self.point[:, channel]], 1)
@@ -94,24 +118,29 @@ class Regression:
         path.change_scale.copy_(torch.where(rms > 0, rms.clamp(min=_LEAST_SCALE), 1.0))
         offered = torch.zeros_like(self.changes[:, shape.givens :])
         if corrections is not None:
-            pairs = zip(corrections, self.places, strict=True)
-            offered = torch.cat([x.movedim(1, -1)[place] for x, place in pairs]).cpu().nan_to_num()
+            offered = self._at_places(corrections)
         equations = [self._equations(channel, x) for channel, x in enumerate(offered.T)]
+        inputs, changes = [b.inputs for b in self.whole], [b.change for b in self.whole]
+        edges = [
+            EdgeRegression(path, axis, inputs, changes, self.layout.periodic)
+            for axis in shape.edges
+        ]
         for noise in _ASSUMED_NOISES:
             solutions = (
                 self._solved(*one, channel, noise) for channel, one in enumerate(equations)
             )
             tried = torch.stack(list(solutions)).float()
             self._adopt(tried)
+            self._fit_edges(edges, noise, corrections, tried[:, -1])
             errors = self.errors().clamp(min=_LEAST_SCALE)
             if noise == _ASSUMED_NOISES[0]:
                 affordable = _MOST_COST * errors
             elif (errors / affordable).mean() > 1:
                 break
-            weights, scale = tried, errors
+            weights, scale, kept = tried, errors, deepcopy(path.state_dict())
             if not repeated or self._growth() <= _MOST_GROWTH:
                 break
-        self._adopt(weights)
+        path.load_state_dict(kept)
         path.scale.copy_(scale)
         return weights[:, -1] / scale
 
@@ -121,10 +150,27 @@ class Regression:
         path.stencil.copy_(linear[..., :inputs].reshape(path.stencil.shape))
         path.point.copy_(linear[..., inputs:])
 
+    @torch.no_grad()
+    def _fit_edges(
+        self,
+        edges: Sequence[EdgeRegression],
+        noise: float,
+        corrections: Sequence[Tensor] | None,
+        factors: Tensor,
+    ) -> None:
+        if not edges:
+            return
+        self.path.edges.zero_()
+        left = [b.change - self.path(*b.arguments, self.layout).change for b in self.whole]
+        if corrections is not None:
+            strength = per_channel(factors, self.layout.rank).to(left[0])
+            left = [x - strength * y for x, y in zip(left, corrections, strict=True)]
+        self.path.edges.copy_(torch.stack([edge.solved(left, noise) for edge in edges]))
+
     def _equations(self, channel: int, offered: Tensor) -> tuple[Tensor, Tensor, int]:
         """The normal equations' two sides, and the number of points."""
         target = self.changes[:, self.path.shape.givens + channel]
-        known = ~target.isnan()
+        known = ~target.isnan() & self.is_inner
         design = torch.cat([self._design(channel), offered[:, None]], 1)[known].double()
         count = max(len(design), 1)
         return design.T @ design / count, design.T @ target[known].double() / count, count
@@ -160,4 +206,7 @@ class Regression:
         weights = torch.cat([self.path.stencil.flatten(2), self.path.point], 2).flatten(1).cpu()
         changes = self.changes[:, self.path.shape.givens :]
         estimates = torch.stack([self._design(c) @ row for c, row in enumerate(weights)], 1)
+        if self.path.shape.edges:
+            added = (self.path.at_edges(b.inputs, self.layout.periodic) for b in self.whole)
+            estimates += self._at_places(map(torch.as_tensor, added))
         return (estimates - changes).square().nanmean(0).sqrt().nan_to_num()

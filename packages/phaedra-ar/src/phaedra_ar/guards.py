@@ -1,7 +1,7 @@
 """Holds a rollout within what the training data did. It is a guard, and no physics."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch import Tensor
 from phaedra_ar.grids import Bands, fill_holes, per_channel
 
 MARGIN = 1.5
+# The extremes of few frames fall short of a new run's. Of this many, the energies are doubled.
+_FEW_FRAMES = 256
 # In deviations: a smaller correction than this is not worth a mention.
 _NOTICEABLE = 0.02
 
@@ -56,6 +58,15 @@ class Limits:
             wander=(mean.amax((0, 1)) - mean.amin((0, 1))).tolist(),
             trend=(rates.mean(0).abs() - chance).clamp(min=0).tolist(),
         )
+
+    def widened(self, frames: int) -> "Limits":
+        """With room for what a sample of only this many frames has not shown."""
+        factor = 1 + _FEW_FRAMES / frames
+        sizes = {
+            name: [factor**0.5 * size for size in getattr(self, name)]
+            for name in ("below", "above", "drift", "wander")
+        }
+        return replace(self, **sizes, energy=[[factor * x for x in row] for row in self.energy])
 
 
 def _extremes(frames: Tensor, periodic: Sequence[bool]) -> list[Tensor]:

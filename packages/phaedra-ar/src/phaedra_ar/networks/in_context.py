@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from phaedra_ar.grids import grid_mean, per_channel, with_margin
+from phaedra_ar.grids import CONVOLUTIONS, grid_mean, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.networks.linear import CONVOLUTIONS, Outline, widest_radius
+from phaedra_ar.networks.linear import Outline, widest_radius
 
 # Of a field's deviation: the change that is assumed when one frame is all that is known.
 _ASSUMED_CHANGE = 0.3

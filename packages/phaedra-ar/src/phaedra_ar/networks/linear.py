@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.grids import fill_holes, inpaint, per_channel, with_margin
+from phaedra_ar.grids import CONVOLUTIONS, fill_holes, inpaint, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
+from phaedra_ar.networks.edges import edge_change
 
-CONVOLUTIONS = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
 RADII = {1: 6, 2: 3, 3: 1}
 # The stencil narrows until it has no more weights than this for each predicted channel.
 _MOST_WEIGHTS = 420
@@ -40,6 +40,7 @@ class PathShape:
         conserved: The places, among the predicted channels, of those whose mean is held.
         reads_means: It weighs the whole grid's mean too, as weather warms everywhere at once.
         inpaints: The holes are what is to be predicted, so they get the better, slower filling.
+        edges: The axes whose two ends have stencils of their own.
     """
 
     size: tuple[int, ...]
@@ -53,6 +54,7 @@ class PathShape:
     conserved: tuple[int, ...] = ()
     reads_means: bool = False
     inpaints: bool = False
+    edges: tuple[int, ...] = ()
 
     @property
     def stencil_inputs(self) -> int:
@@ -108,6 +110,7 @@ class LinearPath(nn.Module):
     change_scale: Tensor
     scale: Tensor
     areas: Tensor
+    edges: Tensor
 
     def __init__(self, shape: PathShape) -> None:
         super().__init__()
@@ -121,12 +124,15 @@ class LinearPath(nn.Module):
             "scale": outputs[:1],
             "areas": shape.size if shape.conserved else (0,),
         }
+        if shape.edges:
+            sides, strip = (len(shape.edges), 2), (2 * shape.radius, *taps[1:])
+            sizes["edges"] = (*sides, outputs[0], shape.radius, shape.stencil_inputs, *strip)
         for name, size in sizes.items():
             self.register_buffer(name, torch.empty(size))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for weights in (self.stencil, self.point, self.normals):
+        for weights in self.buffers():
             nn.init.zeros_(weights)
         for scale in (self.change_scale, self.scale, self.areas):
             nn.init.ones_(scale)
@@ -189,8 +195,17 @@ class LinearPath(nn.Module):
             change = near.unflatten(1, self.point.shape[:2])
             change = (change * modulators).sum(2) if self.shape.modulators else near
             change = change + (per_channel(weights, rank) * terms.point).sum(2)
+            change = change + self.at_edges(terms.stencil, layout.periodic)
         scales = (per_channel(scale[None], rank) for scale in (self.change_scale, self.scale))
         return Outline(change, next(scales), next(scales), terms.normal)
+
+    def at_edges(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor | int:
+        """What the edge stencils add to the change."""
+        return sum(
+            edge_change(inputs, self.edges[place].to(inputs.dtype), axis, periodic)
+            for place, axis in enumerate(self.shape.edges)
+            if not periodic[axis] and inputs.shape[2 + axis] >= 2 * self.shape.radius
+        )
 
     def mean_change(self, change: Tensor, holes: Tensor | None) -> Tensor:
         """The area-weighted mean of the conserved channels' `change`, and 0 for the others."""
