@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from phaedra_ar import interleave
 from phaedra_data import DataError, DataWarning, open_source
 from phaedra_data.simulate import simulate
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
+from phaedra_stack.training import draft_course
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +145,14 @@ def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(phaedra, tra
         tuned = ps.train_ar(store, f"tuned{sign}", from_="model", steps=1, learning_rate=1e-9)
         start = tuned.model.drafting.drafter.source.weight[-1]
         torch.testing.assert_close(start, pretrained.model.drafting.drafter.laws.weight[number])
+
+
+@pytest.mark.parametrize("ranks, expected", [(2, [[0, 2], [1]]), (4, [[0], [1], [2], [0]])])
+def test_the_processes_of_a_pretraining_share_out_its_stores(monkeypatch, ranks, expected):
+    for rank, stores in enumerate(expected):
+        state = SimpleNamespace(process_index=rank, num_processes=ranks)
+        monkeypatch.setattr(draft_course, "processes", lambda state=state: state)
+        assert draft_course._own_share([0, 1, 2]) == stores
 
 
 def test_the_other_model_keeps_its_warnings_and_takes_the_state(trained, drifting):

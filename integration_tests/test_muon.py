@@ -1,5 +1,7 @@
 import copy
+import math
 
+import pytest
 import torch
 from torch import nn
 
@@ -28,6 +30,13 @@ def test_the_steps_are_those_of_torchs_muon_and_adam():
         # torch's Muon iterates in bfloat16.
         tolerance = 0.04 if reference in matrices else 1e-4
         assert (mine - reference).norm() < tolerance * (reference - first).norm()
+
+
+def test_only_the_fourier_filters_get_their_decay():
+    tables = {name: nn.ParameterDict({"table": torch.ones(3)}) for name in ("filter", "other")}
+    MuonAdam(nn.ModuleDict(tables | {"blocks": nn.Linear(1, 1)}), 0.1, 0.01, filter_decay=5).step()
+    assert tables["filter"].table.tolist() == pytest.approx([math.exp(-0.05)] * 3)
+    assert tables["other"].table.tolist() == [1, 1, 1]
 
 
 def test_a_step_moves_each_singular_direction_by_the_quintics_value():

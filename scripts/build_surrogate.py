@@ -28,6 +28,7 @@ UNNAMED = dict.fromkeys(CORPUS_FAMILIES, 240) | dict.fromkeys(("poisson", "scree
 SIDES, FRAMES = (32, 48, 64), 14
 # Of each corpus family: the sets of coefficients, and the runs of each.
 LAWS, LAW_RUNS, LAW_SIDES = 8, 12, (48, 32, 48, 64)
+SEEDS_A_DRAW = 100_000
 
 
 def compact_flows(out: Path) -> Summary:
@@ -46,48 +47,51 @@ def compact_flows(out: Path) -> Summary:
     return train_surrogate(stores, out / "compact-flows", settings, context_noise=0.6, drafts=False)
 
 
-def runs_file(out: Path, family: str, count: int, side: int | None) -> Path:
-    if side is None:
-        return simulated(out, family, "train", count, SEED)
-    options = {"resolution": side, "frames": FRAMES}
-    return simulated(out, family, f"side-{side}", count, SEED + side, **options)
+def runs_file(
+    options: argparse.Namespace, family: str, kind: str, runs: float, seed: int, **more: int
+) -> Path:
+    count, seed = max(3, round(options.scale * runs)), seed + SEEDS_A_DRAW * options.draw
+    return simulated(options.out, family, f"{kind}-draw-{options.draw}", count, seed, **more)
 
 
-def corpus_files(out: Path, scale: float, workers: int) -> list[Path]:
+def corpus_files(options: argparse.Namespace) -> list[Path]:
     """The flows come first. Each of them is simulated on all cores."""
-    flows = [runs_file(out, name, max(3, round(scale * n)), None) for name, n in FLOWS.items()]
-    return flows + Parallel(workers)(
-        delayed(runs_file)(out, name, max(3, round(scale * count / len(SIDES))), side)
+    flows = [runs_file(options, name, "train", count, SEED) for name, count in FLOWS.items()]
+    return flows + Parallel(options.workers)(
+        delayed(runs_file)(
+            *(options, name, f"side-{side}", count / len(SIDES), SEED + side),
+            resolution=side,
+            frames=FRAMES,
+        )
         for side in SIDES[::-1]
         for name, count in UNNAMED.items()
     )
 
 
-def corpus_stores(out: Path, scale: float, workers: int) -> list[TokenStore]:
-    return Parallel(workers, batch_size=1)(
+def corpus_stores(options: argparse.Namespace) -> list[TokenStore]:
+    return Parallel(options.workers, batch_size=1)(
         delayed(tokenized)(file, TOKENIZER, (0.92, 0.08, 0) if number < len(FLOWS) else "train")
-        for number, file in enumerate(corpus_files(out, scale, workers))
+        for number, file in enumerate(corpus_files(options))
     )
 
 
-def law_store(out: Path, family: str, law: int, scale: float) -> TokenStore:
+def law_store(options: argparse.Namespace, family: str, law: int) -> TokenStore:
     seed = 1000 * (1 + CORPUS_FAMILIES.index(family)) + law
-    options = {"resolution": LAW_SIDES[law % len(LAW_SIDES)], "frames": FRAMES, "law": seed}
-    count = max(3, round(scale * LAW_RUNS))
-    return tokenized(simulated(out, family, f"law-{law}", count, seed, **options), TOKENIZER)
+    more = {"resolution": LAW_SIDES[law % len(LAW_SIDES)], "frames": FRAMES, "law": seed}
+    return tokenized(runs_file(options, family, f"law-{law}", LAW_RUNS, seed, **more), TOKENIZER)
 
 
-def law_stores(out: Path, options: argparse.Namespace) -> list[TokenStore]:
+def law_stores(options: argparse.Namespace) -> list[TokenStore]:
     return Parallel(options.workers)(
-        delayed(law_store)(out, family, law, options.scale)
+        delayed(law_store)(options, family, law)
         for law in range(options.laws)
         for family in CORPUS_FAMILIES
     )
 
 
 def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
-    stores = on_main(lambda: corpus_stores(out, options.scale, options.workers))
-    laws = on_main(lambda: law_stores(out, options))
+    stores = on_main(lambda: corpus_stores(options))
+    laws = on_main(lambda: law_stores(options))
     length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
     settings = Settings(
         **length, batch_size=options.batch_size, learning_rate=options.learning_rate, resume=True
@@ -115,9 +119,10 @@ def main() -> None:
     parser.add_argument("--laws", type=int, default=LAWS, help="of each corpus family")
     parser.add_argument("--minutes", type=float, default=85)
     parser.add_argument("--steps", type=int, help="in place of the minutes")
-    parser.add_argument("--batch-size", type=int, default=12)
+    parser.add_argument("--batch-size", type=int, default=24, help="of the smallest grid")
     parser.add_argument("--learning-rate", type=float, default=0.0015)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
+    parser.add_argument("--draw", type=int, default=0, help="each number gives other runs")
     parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
     options = parser.parse_args()
     is_flows = options.name == "compact-flows"

@@ -1,5 +1,6 @@
 """Where the work runs: on CUDA when it is present, and in every process of `accelerate launch`."""
 
+import os
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -20,6 +21,11 @@ Result = TypeVar("Result")
 def processes() -> Any:
     # The others wait while the first process measures statistics, which can take hours.
     return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=2))
+
+
+def is_sharded() -> bool:
+    """Whether FSDP spreads the weights over the processes."""
+    return os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 
 def has_bfloat16_cpu() -> bool:

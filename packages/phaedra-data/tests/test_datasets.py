@@ -87,6 +87,16 @@ def test_a_mixture_follows_its_weights_and_repeats_nothing_early():
     assert set(Counter(item for member, item in draws if member == 1).values()) == {10}
 
 
+def test_a_staggered_mixture_does_not_take_its_like_collections_in_a_row():
+    def longest_wait(staggered):
+        mixture = Mixture([5] * 41, [40] + [1] * 40, seed=0, staggered=staggered)
+        turns = [i for i in range(800) if mixture[i][0] == 0]
+        assert len(turns) == pytest.approx(400, abs=5)
+        return max(np.diff(turns))
+
+    assert longest_wait(True) < 8 and longest_wait(False) > 40
+
+
 def test_crops_come_from_the_fields_and_repeat_exactly(series):
     fields = ChannelDataset(open_source(series([0])))
     crop = CropMixture([fields], side=8, augment=False)[5]["fields"]

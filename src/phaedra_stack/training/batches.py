@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ ROLLOUT_STEPS, ROLLOUTS_FROM = 3, 0.8
 AMPLITUDE_LEVEL = 20 / 1023
 _SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8
 # The share of each kind of store. Those of one kind count alike, whatever their sizes.
-_PRETRAINING = {StoreExamples: 0.25, UnnamedExamples: 0.33, LawExamples: 0.42}
+_PRETRAINING = {StoreExamples: 0.34, UnnamedExamples: 0.3, LawExamples: 0.36}
 
 
 def sites_of(size: Sequence[int]) -> int:
@@ -64,12 +63,13 @@ class Batches(Dataset[int]):
             one.data.store.description.grid for one in (*named, *(u.examples for u in unnamed))
         ]
         sites = [sites_of(grid.size) for grid in grids]
-        self.shares = [median(sites) / count if unnamed else 1 for count in sites]
+        self.shares = [min(sites) / count if unnamed else 1 for count in sites]
         self.mixtures = {}
         for wanted in (1, ROLLOUT_STEPS):
             steps = [examples.most_steps(wanted, "train") for examples in self.stores]
             windows = [store.with_starts(n) for store, n in zip(self.stores, steps, strict=True)]
-            mixture = Mixture(list(map(len, windows)), weights if unnamed else None, seed, batch)
+            sizes = list(map(len, windows))
+            mixture = Mixture(sizes, weights if unnamed else None, seed, batch, bool(unnamed))
             self.mixtures[wanted] = mixture, windows
 
     def __getitem__(self, index: int) -> int:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,7 +14,7 @@ from phaedra_data.core.names import require
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
-from phaedra_stack.runtime import has_bfloat16_cpu
+from phaedra_stack.runtime import has_bfloat16_cpu, is_sharded, processes
 from phaedra_stack.tasks import TASKS
 from phaedra_stack.training import site_level, transfer
 from phaedra_stack.training.batches import Batches, batch_size_for, check_has_windows, sites_of
@@ -37,6 +37,10 @@ _VALIDATED, _CALIBRATED = (1 / 64, 2**9, 2**15), (1 / 16, 2**10, 2**17)
 _SITES_A_MINUTE = 2**20
 # A network that has overfitted is better heard at a part of its strength.
 _WEAKENING = 0.7
+# A Fourier filter sees the whole frame, and so can learn a few runs by heart. Its weight decay is
+# this over the sites that there are to train on.
+_FILTER_DECAY_SITES = 6e4
+Store = TypeVar("Store")
 
 
 @dataclass(frozen=True)
@@ -73,15 +77,27 @@ class DraftCourse(Course):
         learn_in_bfloat16(self.model, mixed)
         sizes = [store.description.grid.size for store in stores]
         self.recipe = plan.recipe(self.model, Recipe(batch_size_for(sizes), RATE, MATRIX_RATE))
+        self.recipe = replace(self.recipe, filter_decay=self._filter_decay())
         self.batch = self.recipe.global_batch(plan.settings)
         self.sites_a_step = self.batch * sum(map(sites_of, sizes)) // len(sizes)
         self.monitor = Validation(self.sources, self._sites(*_VALIDATED), complete=not unnamed)
-        self.samples = Batches(
-            self.examples, [*self.unnamed, *self.laws], plan.settings.seed, self.batch, self.noise
-        )
+        named = _own_share(self.examples) if unnamed else self.examples
+        others = [*_own_share(self.unnamed), *_own_share(self.laws)]
+        self.samples = Batches(named, others, plan.settings.seed, self.batch, self.noise)
         self.collate = self.samples.collate
         checksums = [sorted(store.manifest.checksums.values()) for store in unnamed]
         self.identity = [*plan.identity(self.noise), plan.request.task.name, physics, checksums]
+
+    def _filter_decay(self) -> float:
+        """A steady problem has none, since all of its field bears on each point."""
+        every = [*self.examples, *(one.examples for one in (*self.unnamed, *self.laws))]
+        sites = sum(
+            len(one.windows(1))
+            * max(1, len(one.symmetries))
+            * sites_of(one.data.store.description.grid.size)
+            for one in every
+        )
+        return _FILTER_DECAY_SITES / sites if self.plan.request.task.in_time else 0.0
 
     def _sites(self, share: float, fewest: int, most: int) -> int:
         steps, minutes = self.plan.settings.steps or 0, self.plan.settings.minutes or 0
@@ -177,6 +193,14 @@ class DraftCourse(Course):
         titles = ("one-step RMSE / std", f"{examples.task.baseline} RMSE / std")
         scores = zip(examples.layout.predicted, errors, baselines, strict=True)
         return {name: dict(zip(titles, pair, strict=True)) for name, *pair in scores}
+
+
+def _own_share(stores: list[Store]) -> list[Store]:
+    """In pretraining a step then learns from several equations, and no frame is decoded twice."""
+    if not stores or is_sharded():
+        # Shards are exchanged at every layer, so all processes must take the same steps.
+        return stores
+    return stores[processes().process_index % len(stores) :: processes().num_processes]
 
 
 def _points_in(store: TokenStore) -> int:

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +25,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 
 from phaedra_data.core.errors import Remark
 from phaedra_stack.errors import UsageError
-from phaedra_stack.runtime import on_main, processes
+from phaedra_stack.runtime import is_sharded, on_main, processes
 from phaedra_stack.training import checkpoints, folder
 from phaedra_stack.training.muon import MuonAdam
 from phaedra_stack.training.settings import Recipe, Settings
@@ -100,9 +99,8 @@ def train(
     on_main(lambda: checkpoints.remove_all(out, but=checkpoint))
     timer = Timer(settings, spent, run, monitor.shares if monitor else ())
     # FSDP turns the model that it is given into shards for good.
-    sharded = os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
     trainer = _StepTrainer(
-        copy.deepcopy(model) if sharded else model,
+        copy.deepcopy(model) if is_sharded() else model,
         arguments,
         data_collator=collate,
         train_dataset=samples,
@@ -183,9 +181,8 @@ class _StepTrainer(Trainer):
             self.optimizer = paper_optimizer.AveragedAdEMAMix(model, rate)
             self.warmup_steps = paper_optimizer.WARMUP_STEPS
         else:
-            self.optimizer = MuonAdam(
-                model, self.recipe.matrix_rate * rate / self.recipe.rate, rate
-            )
+            matrix_rate = self.recipe.matrix_rate * rate / self.recipe.rate
+            self.optimizer = MuonAdam(model, matrix_rate, rate, self.recipe.filter_decay)
             self.warmup_steps = WARMUP_STEPS
         self.plain_optimizer: Any = self.optimizer
         return self.optimizer

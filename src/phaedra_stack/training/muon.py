@@ -1,5 +1,6 @@
 """Muon for the hidden matrices and Adam for everything else, as one optimiser."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -19,7 +20,9 @@ class MuonAdam(torch.optim.Optimizer):
     `layers` in a stock language model.
     """
 
-    def __init__(self, model: nn.Module, matrix_rate: float, rate: float) -> None:
+    def __init__(
+        self, model: nn.Module, matrix_rate: float, rate: float, filter_decay: float = 0.0
+    ) -> None:
         hidden = {
             module.weight: None
             for name, module in model.named_modules()
@@ -28,11 +31,16 @@ class MuonAdam(torch.optim.Optimizer):
         rest = [p for p in model.parameters() if p not in hidden]
         groups = [{"params": rest, "lr": rate}, {"params": list(hidden), "lr": matrix_rate}]
         super().__init__(groups, {"lr": rate})
+        self.filters = [p for name, p in model.named_parameters() if name.endswith("filter.table")]
+        self.filter_decay = filter_decay
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for update, group in zip((self._adam, self._muon), self.param_groups, strict=True):
-            update([p for p in group["params"] if p.grad is not None], group["lr"])
+            if learning := [p for p in group["params"] if p.grad is not None]:
+                update(learning, group["lr"])
+        for table in self.filters if self.filter_decay else ():
+            table.mul_(math.exp(-self.filter_decay * self.param_groups[0]["lr"]))
 
     def _adam(self, parameters: list[Any], rate: float) -> None:
         for p in parameters:

@@ -79,12 +79,14 @@ class Recipe:
         batch_size: Samples for each process.
         rate, matrix_rate: The peak rates of Adam and of Muon. Without the second, training follows
             the paper's Table 7.
+        filter_decay: The weight decay of the Fourier filters.
     """
 
     batch_size: int
     rate: float
     matrix_rate: float | None
     mixed_precision: bool = False
+    filter_decay: float = 0.0
 
     def global_batch(self, settings: Settings) -> int:
         # Here, so that bad settings are refused before torch loads.

@@ -14,11 +14,17 @@ _CYCLE = 200
 class Mixture:
     """Draw `i` depends only on `i` and the seed. No item repeats within its collection's epoch.
 
-    Each `run` of draws, such as a batch, comes from one collection.
+    Each `run` of draws, such as a batch, comes from one collection. Collections of one weight take
+    their turns one after another, unless they are `staggered` among the rest.
     """
 
     def __init__(
-        self, sizes: Sequence[int], weights: Sequence[float] | None, seed: int, run: int = 1
+        self,
+        sizes: Sequence[int],
+        weights: Sequence[float] | None,
+        seed: int,
+        run: int = 1,
+        staggered: bool = False,
     ) -> None:
         shares = np.asarray(sizes if weights is None else weights, float)
         if shares.shape != (len(sizes),) or not (np.isfinite(shares) & (shares > 0)).all():
@@ -31,7 +37,8 @@ class Mixture:
             self.counts = np.array(sizes)
         members = np.repeat(np.arange(len(sizes)), self.counts)
         turns = np.concatenate([np.arange(count) for count in self.counts])
-        evenly = np.argsort((turns + 0.5) / self.counts[members], kind="stable")
+        phases = np.random.default_rng(seed).random(len(sizes))[members] if staggered else 0.5
+        evenly = np.argsort((turns + phases) / self.counts[members], kind="stable")
         self.pattern = np.stack([members[evenly], turns[evenly]], 1)
 
     def __getitem__(self, index: int) -> tuple[int, int]:
