@@ -5,7 +5,7 @@ r"""Builds a surrogate from seeds: simulates its corpus, tokenizes it, and train
     accelerate launch scripts/build_surrogate.py --out built --name compact-physics \
         --preset large --learning-rate 0.0005 --batch-size 256 --minutes 1440 --scale 20
 
-The first rebuilds `compact-flows`. The card of `compact-physics` has its two commands.
+The first rebuilds `compact-flows`. The card of `compact-physics` has its commands.
 The same command continues a run that was stopped.
 """
 
