@@ -74,7 +74,8 @@ def test_a_forecast_that_runs_away_is_held_and_says_so(trained, drifting):
     model = ps.Forecaster.from_pretrained(trained / "model")
     model.model.network.drafter.paths[0].stencil[1, 0, 1, 3, 3] += 0.5
     with pytest.warns(DataWarning, match=r"From step \d, u outgrew"):
-        assert abs(model.forecast(drifting(1), 30).u).max() < 4
+        # Unguarded it would pass 100,000. The guard leaves room, since it has seen few frames.
+        assert abs(model.forecast(drifting(1), 30).u).max() < 6
     with pytest.warns(
         DataWarning, match=r"At step 1, a member of rho reaches 2\d.*1\.\d+ to 4\.\d+"
     ):

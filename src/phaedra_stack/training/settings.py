@@ -1,6 +1,6 @@
 """What a user can set about any training run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from phaedra_stack.errors import UsageError
@@ -86,7 +86,8 @@ class Recipe:
     rate: float
     matrix_rate: float | None
     mixed_precision: bool = False
-    filter_decay: float = 0.0
+    # A tokenizer's checkpoints know their run by the recipe's repr, which so must not change.
+    filter_decay: float = field(default=0.0, repr=False)
 
     def global_batch(self, settings: Settings) -> int:
         # Here, so that bad settings are refused before torch loads.
