@@ -89,7 +89,7 @@ def law_stores(options: argparse.Namespace) -> list[TokenStore]:
     )
 
 
-def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
+def compact_physics(options: argparse.Namespace) -> Summary:
     stores = on_main(lambda: corpus_stores(options))
     laws = on_main(lambda: law_stores(options))
     length = {"steps": options.steps} if options.steps else {"minutes": options.minutes}
@@ -99,7 +99,7 @@ def compact_physics(out: Path, options: argparse.Namespace) -> Summary:
     named, unnamed = stores[: len(FLOWS)], stores[len(FLOWS) :]
     return train_surrogate(
         named,
-        out / "compact-physics",
+        options.out / "compact-physics",
         settings,
         options.preset,
         options.start,
@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
     options = parser.parse_args()
     is_flows = options.name == "compact-flows"
-    print(compact_flows(options.out) if is_flows else compact_physics(options.out, options))
+    print(compact_flows(options.out) if is_flows else compact_physics(options))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from phaedra_ar.networks.edges import both_ends, strips
 from phaedra_ar.networks.linear import LinearPath
 
-# With fewer points than this for each weight, a fit is drawn towards the inner stencil.
-_POINTS_A_WEIGHT = 100
+# With fewer points than this for each weight, a stencil's ridge grows in proportion.
+POINTS_A_WEIGHT = 100
 
 
 class EdgeRegression:
@@ -55,7 +55,7 @@ class EdgeRegression:
         """The weights. White `noise` is assumed on the input, of the inner stencil's too."""
         moments = (self._at_edges(residuals).nan_to_num() * self.known).mT @ self.design
         count, inner = self.design.shape[-1], self._inner_response()
-        ridge = noise**2 * (_POINTS_A_WEIGHT * count / self.counts).clamp(min=1)
+        ridge = noise**2 * (POINTS_A_WEIGHT * count / self.counts).clamp(min=1)
         weights = torch.linalg.solve(
             self.grams + ridge[..., None] * torch.eye(count),
             moments / self.counts - noise**2 * inner.reshape_as(moments),

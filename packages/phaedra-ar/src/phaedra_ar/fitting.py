@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from phaedra_ar.edge_fitting import EdgeRegression
+from phaedra_ar.edge_fitting import POINTS_A_WEIGHT, EdgeRegression
 from phaedra_ar.grids import fill_holes, per_channel, with_margin
 from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.losses import Examples, advanced
@@ -179,8 +179,8 @@ class Regression:
         self, gram: Tensor, moments: Tensor, count: int, channel: int, noise: float
     ) -> Tensor:
         taps = self.stencil.shape[1] // self.path.shape.stencil_inputs
-        # Few points for each weight call for more.
-        variance, centre = noise**2 * max(1, 100 * len(gram) / count), torch.zeros_like(moments)
+        variance = noise**2 * max(1, POINTS_A_WEIGHT * len(gram) / count)
+        centre = torch.zeros_like(moments)
         # Noise on the point itself is also part of the change that is to be predicted.
         centre[(self.path.shape.givens + channel) * taps + taps // 2] = variance
         return torch.linalg.solve(gram + variance * torch.eye(len(gram)), moments - centre)

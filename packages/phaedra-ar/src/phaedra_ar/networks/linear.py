@@ -195,7 +195,8 @@ class LinearPath(nn.Module):
             change = near.unflatten(1, self.point.shape[:2])
             change = (change * modulators).sum(2) if self.shape.modulators else near
             change = change + (per_channel(weights, rank) * terms.point).sum(2)
-            change = change + self.at_edges(terms.stencil, layout.periodic)
+            if self.shape.edges:
+                change = change + self.at_edges(terms.stencil, layout.periodic)
         scales = (per_channel(scale[None], rank) for scale in (self.change_scale, self.scale))
         return Outline(change, next(scales), next(scales), terms.normal)
 
