@@ -9,6 +9,7 @@ import argparse
 import warnings
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -104,19 +105,18 @@ def untrained(model: str, runs: list[xr.Dataset]) -> Result:
 
 def measured(bench: Bench, name: str, options: argparse.Namespace) -> Result:
     task, result = problem(bench, name, options.series), {}
-    lengths = {
-        f"few-{seed}": ps.Settings(steps=options.steps, seed=seed) for seed in range(options.seeds)
-    }
-    lengths |= {"whole": ps.Settings(minutes=options.minutes)} if options.minutes else {}
+    lengths = {"few": {"steps": options.steps}}
+    lengths |= {"whole": {"minutes": options.minutes}} if options.minutes else {}
     if name != "darcy":
         result["untrained"] = bench.cached(
             f"{name}-untrained", partial(untrained, options.model, task.test)
         )
-    for key, settings in lengths.items():
+    for seed, kind in product(range(options.seeds), lengths):
+        settings = ps.Settings(**lengths[kind], seed=seed)
         for label, start in (("scratch", None), ("tuned", options.model)):
             train = partial(trained_error, bench, name, task, start, settings)
-            errors = result.setdefault(f"{key.partition('-')[0]} {label}", [])
-            errors.append(bench.cached(f"{name}-{key}-{label}", train)["error"])
+            errors = result.setdefault(f"{kind} {label}", [])
+            errors.append(bench.cached(f"{name}-{kind}-{seed}-{label}", train)["error"])
     return result
 
 
@@ -131,13 +131,15 @@ def known_family(bench: Bench, family: str, model: str) -> Result:
     }
 
 
+def mean_and_range(errors: list[float]) -> str:
+    return f"{np.mean(errors):.3g} ({min(errors):.3g} to {max(errors):.3g})"
+
+
 def print_tables(results: dict[str, Result], families: dict[str, Result]) -> None:
     columns = ("few tuned", "few scratch", "whole tuned", "whole scratch")
     print_header(["VRMSE", "Little data: fine-tuned", "scratch", "All data: fine-tuned", "scratch"])
     for name, result in results.items():
-        print_row(
-            name, *(f"{np.mean(result[key]):.4f}" if key in result else "" for key in columns)
-        )
+        print_row(name, *(mean_and_range(result[key]) if key in result else "" for key in columns))
     print_header(["VRMSE of one step", "No training", "Persistence", "Linear extrapolation"])
     for name in (name for name in results if "untrained" in results[name]):
         print_row(name, *(f"{error:.4f}" for error in results[name]["untrained"].values()))
@@ -156,7 +158,7 @@ def main() -> None:
         "--families", nargs="*", choices=TRAINING_FAMILIES, default=TRAINING_FAMILIES
     )
     parser.add_argument("--steps", type=int, default=600, help="of each training on little data")
-    parser.add_argument("--seeds", type=int, default=3, help="of each training on little data")
+    parser.add_argument("--seeds", type=int, default=3, help="of each training")
     parser.add_argument("--minutes", type=float, default=1, help="of each training on all the data")
     parser.add_argument("--trajectories", type=int, default=20)
     parser.add_argument(
