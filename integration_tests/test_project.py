@@ -1,3 +1,4 @@
+import inspect
 import re
 import shlex
 import shutil
@@ -7,10 +8,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from help_text import usage
 
+import phaedra_stack as ps
 from phaedra_data.simulate import FAMILIES
-from phaedra_stack.cli.parser import parse_arguments
-from record_interface import usage
+from phaedra_stack.api.inputs import READING
+from phaedra_stack.cli.parser import COMMANDS, parse_arguments
 
 ROOT = Path(__file__).parents[1]
 MEMBERS = sorted((ROOT / "packages").glob("phaedra-*"))
@@ -32,6 +35,14 @@ def test_the_root_requires_what_the_members_do():
 def test_help_names_every_family(monkeypatch):
     monkeypatch.setenv("COLUMNS", "10000")
     assert set(FAMILIES) <= set(re.findall(r"[\w-]+", usage("simulate")))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_flag_is_a_keyword_of_the_commands_function(command):
+    taken = set(inspect.signature(getattr(ps, command.replace("-", "_"))).parameters)
+    keywords = taken | set(READING) if "reading" in taken else taken
+    flags = set(re.findall(r"--[\w-]+", usage(command).partition("\n\n")[0]))
+    assert flags <= {f"--{k.strip('_').replace('_', '-')}" for k in keywords}
 
 
 def test_help_loads_no_heavy_library():

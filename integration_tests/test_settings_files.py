@@ -3,13 +3,13 @@ import re
 from pathlib import Path
 
 import pytest
+from help_text import usage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import phaedra_stack
 from phaedra_stack import train_tokenizer
 from phaedra_stack.api.settings_file import with_settings_file
 from phaedra_stack.cli.parser import parse_arguments
-from record_interface import usage
 
 SETTINGS = """
 files: [a.nc, b.nc]

@@ -6,7 +6,7 @@ from typing import Any
 from phaedra_stack import api
 from phaedra_stack.api.settings_file import with_settings_file
 from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT
-from phaedra_stack.cli import printing
+from phaedra_stack.cli import inspection, printing, scores
 
 
 def run(command: str, **flags: Any) -> None:
@@ -18,21 +18,21 @@ def run(command: str, **flags: Any) -> None:
 
 
 def _demo(out: Path = Path(DEFAULT_FOLDER), **flags: Any) -> None:
-    printing.surrogate_scores(api.demo(out, **flags, announce=printing.say))
+    scores.surrogate_scores(api.demo(out, **flags, announce=printing.say))
     printing.say(f"Open {out / REPORT}")
 
 
 def _inspect(**flags: Any) -> None:
-    printing.source(api.inspect(**flags))
+    inspection.source(api.inspect(**flags))
 
 
 def _encode(**flags: Any) -> None:
-    printing.reconstruction_scores(api.encode(**flags).errors)
+    scores.reconstruction_scores(api.encode(**flags).errors)
     printing.say(f"Wrote {flags['out']}")
 
 
 def _evaluate(**flags: Any) -> None:
-    show = printing.surrogate_scores if "model" in flags else printing.reconstruction_scores
+    show = scores.surrogate_scores if "model" in flags else scores.reconstruction_scores
     show(api.evaluate(**flags))
 
 

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from phaedra_stack.training.trained import TrainedModel
-from phaedra_tokenizer import hub
+from phaedra_tokenizer.sharing import hub
 
 _DOES = {"map": "predicts some fields from others", "fill": "fills the holes in fields"}
 _FORECAST_CALL = "forecast = forecaster.forecast(forecaster.example_input(), steps=1)"

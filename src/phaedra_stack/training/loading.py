@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
-from phaedra_tokenizer.hub import explain, is_hub_id
 
 from phaedra_ar.bundled import bundled_folders
 from phaedra_stack.errors import UsageError
+from phaedra_tokenizer.sharing.hub import explain, is_hub_id
 
 FORECASTER_FILE = "forecaster.json"
 

@@ -5,7 +5,6 @@ Shapes: B batch, T frames, C variables, h w the token grid, N sites, S a site's 
 
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from phaedra_ar import aliases
 from phaedra_ar.configuration import PRESETS, PhaedraARConfig
 from phaedra_ar.ensembles import Noise, member_quantiles
 from phaedra_ar.errors import SurrogateError
@@ -14,7 +13,6 @@ from phaedra_ar.modeling import PhaedraForCausalLM
 from phaedra_ar.stock import StreamLogitsProcessor
 from phaedra_ar.vocabulary import StreamTable, Vocabulary
 
-aliases.install(__name__)
 AutoConfig.register(PhaedraARConfig.model_type, PhaedraARConfig)
 AutoModelForCausalLM.register(PhaedraARConfig, PhaedraForCausalLM)
 

@@ -5,9 +5,5 @@ Shapes: T frames, C channels, H W the field's grid, h w the token grid.
 
 import lazy_loader
 
-from phaedra_data.aliases import MOVED_MODULES, install_aliases
-
-install_aliases(__name__, MOVED_MODULES)
-
 # The names are listed in __init__.pyi. Loading them on use keeps torch out of solver processes.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

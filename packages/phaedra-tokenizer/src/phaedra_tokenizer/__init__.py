@@ -6,7 +6,6 @@ package a line is a plane of one row, and a volume a batch of planes.
 
 from transformers import AutoConfig, AutoModel
 
-from phaedra_tokenizer import aliases
 from phaedra_tokenizer.codecs.base import EFFORTS
 from phaedra_tokenizer.codecs.stream import Stream
 from phaedra_tokenizer.configuration import PRESETS, PhaedraConfig
@@ -19,7 +18,6 @@ from phaedra_tokenizer.tokens import PhaedraTokens
 
 AutoConfig.register(PhaedraConfig.model_type, PhaedraConfig)
 AutoModel.register(PhaedraConfig, PhaedraTokenizer)
-aliases.install(__name__)
 
 __all__ = [
     "EFFORTS",
