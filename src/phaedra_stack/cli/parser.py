@@ -104,6 +104,15 @@ def _reading(parser: argparse.ArgumentParser, data: str = "data", count: str = "
     group.add_argument("--mask", metavar="VAR", help="holes are where VAR is 1; or write VAR=0")
     _words_flag(group, "--parameters", "scalars of each trajectory, from attributes or variables")
     _words_flag(group, "--non-negative", "variables that must not go below zero")
+    group.add_argument(
+        "--bounds",
+        type=as_names,
+        action=_Assignments,
+        metavar="VAR=LOW:HIGH",
+        help="limits that decoding and forecasts keep; either end may be left out",
+    )
+    text = "each vector's components along x, y and z, or none (default: by metadata and data)"
+    group.add_argument("--vectors", type=as_names, action="extend", metavar="U:V,...", help=text)
 
 
 def _output(parser: argparse.ArgumentParser, metavar: str, required: bool = True) -> None:
@@ -215,7 +224,15 @@ def _encode(parser: argparse.ArgumentParser) -> None:
     """Turn files into a token store."""
     _reading(parser)
     _output(parser, "STORE")
-    parser.add_argument("--tokenizer", metavar="NAME", help=f"{_MODEL} (default: compact-4x4)")
+    text = f"{_MODEL} (default: the smallest bundled tokens that keep the data)"
+    parser.add_argument("--tokenizer", metavar="NAME", help=text)
+    parser.add_argument(
+        "--max-error",
+        type=as_names,
+        action=_Assignments,
+        metavar="VAR=E",
+        help="the largest error at any point of that variable, in its units",
+    )
     parser.add_argument("--statistics", metavar="NAME", help=_STATISTICS)
     parser.add_argument(
         "--split", help="shares such as 0.8,0.1,0.1 (the default), or train, validation or test"
@@ -252,8 +269,10 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     )
     text = "with --model: start another forecast after each N frames"
     parser.add_argument("--every", type=int, metavar="N", help=text)
-    text = "with --model: the files whose mean is the climatology (default: the input)"
+    text = "with --model: the files whose mean is the climatology (default: the training data)"
     parser.add_argument("--climatology", nargs="+", metavar="FILE", help=text)
+    text = "with --model: all also scores the frames that it was trained on"
+    parser.add_argument("--split", type=str.lower, choices=("all",), help=text)
     text = "with --model: another surrogate of the same data, to score beside it"
     parser.add_argument("--against", metavar="NAME", help=text)
     _forecasting(parser)
@@ -331,7 +350,9 @@ def _push(parser: argparse.ArgumentParser) -> None:
     """Publish a tokenizer, a surrogate or a token store on the Hugging Face Hub."""
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument("repository", metavar="REPO", help="such as org/name")
-    parser.add_argument("--private", action="store_true", help="make a new repository private")
+    who = parser.add_mutually_exclusive_group()
+    who.add_argument("--public", action="store_true", help="let anyone read a new repository")
+    who.add_argument("--private", action="store_true", help="refuse a repository that is public")
     text = "a Hub licence id (default: what the base weights and the data allow)"
     parser.add_argument("--license", metavar="ID", help=text)
     parser.add_argument("--revision", metavar="BRANCH", help="the branch (default: main)")
