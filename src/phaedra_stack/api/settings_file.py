@@ -44,6 +44,7 @@ _READERS: list[tuple[Callable[[list[str]], Any], str, str]] = [
     (lambda w: ",".join(w).lower(), "", "join mixed_precision report_to task"),
     (lambda w: periodic_axes(",".join(w)), "", "periodic"),
     (assignments, "Write axis: values", "select"),
+    (assignments, "Write variable: low:high", "bounds"),
     (lambda w: assignments(_names(w)), "Write old: new", "rename"),
 ]
 

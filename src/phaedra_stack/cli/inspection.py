@@ -20,6 +20,11 @@ def source(opened: Source) -> None:
     }
     splits = ", ".join(f"{name} {count}" for name, count in frames.items())
     non_negative = [channel.name for channel in description.channels if channel.non_negative]
+    bounds = [
+        "{} ({:g} to {:g})".format(channel.name, *channel.bounds)
+        for channel in description.channels
+        if channel.limits != (None, None)
+    ]
     parameters = [
         f"{name} ({min(v):g} to {max(v):g})" for name, v in description.parameters.items()
     ]
@@ -42,6 +47,7 @@ def source(opened: Source) -> None:
         ["Mask", listing([mask.name for mask in description.masks], 3) or "none", "--mask"],
         ["Parameters", listing(parameters) or "none", "--parameters"],
         ["Non-negative", listing(non_negative, 6) or "none", "--non-negative"],
+        ["Bounds", listing(bounds, 4) or "none", "--bounds"],
     ]
     table([["", "Understood as", "Change with"], *rows], numbers=False)
     say(f"\nChannels: {len(description.channels)} (change with --variables, --select, --rename)")

@@ -28,6 +28,8 @@ FRAME_SPLITS = "frame_split"
 POSITIONAL_NAME = "component"
 # The attributes in which a variable may bring its own statistics.
 DECLARED_STATISTICS = ("global_mean", "global_std")
+# The keys that descriptions of formats 1 and 2 lack.
+_ADDED_IN_FORMAT_3 = ("limits",)
 
 
 class Moments(NamedTuple):
@@ -58,12 +60,30 @@ class Variable:
 
 @dataclass(frozen=True)
 class Channel:
-    """One field of every frame: a variable at one `index` of its levels or components."""
+    """One field of every frame: a variable at one `index` of its levels or components.
+
+    `non_negative` and `limits` hold what is declared of its values, and `bounds` joins the two.
+    """
 
     name: str
     variable: str
     index: Mapping[str, int] = field(default_factory=dict)
     non_negative: bool = False
+    limits: tuple[float | None, float | None] = (None, None)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that it can have. Without a limit, that is infinite."""
+        low, high = self.limits
+        least = max(-math.inf if low is None else low, 0.0 if self.non_negative else -math.inf)
+        return float(least), math.inf if high is None else float(high)
+
+    def within(self, low: float, high: float) -> "Channel":
+        """The same channel with these `bounds`."""
+        non_negative = self.non_negative and low >= 0
+        implied = low == -math.inf or (non_negative and low == 0)
+        limits = None if implied else float(low), None if high == math.inf else float(high)
+        return replace(self, non_negative=non_negative, limits=limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,14 +268,19 @@ class Description:
             variables[name] = replace(old, dims=dims)
         return replace(self, variables=variables)
 
-    def _to_json(self) -> str:
-        record = asdict(replace(self, coordinates=xr.Dataset()))
+    def _to_json(self, without: Collection[str] = ()) -> str:
+        record = asdict(
+            replace(self, coordinates=xr.Dataset()),
+            dict_factory=lambda pairs: {key: value for key, value in pairs if key not in without},
+        )
         del record["coordinates"]
         return json.dumps(plain(record))
 
     def digest(self) -> str:
         """Differs between descriptions of other variables, grids, trajectories or times."""
-        return hashlib.sha256(self._to_json().encode() + self._time_table.tobytes()).hexdigest()
+        # Checkpoints hold this digest, so it covers only what every format has.
+        text = self._to_json(without=_ADDED_IN_FORMAT_3)
+        return hashlib.sha256(text.encode() + self._time_table.tobytes()).hexdigest()
 
     def save(self, folder: Path) -> None:
         (folder / DESCRIPTION_FILE).write_text(self._to_json())
@@ -303,7 +328,8 @@ class Description:
 
 
 def _whole(kind: type, record: dict[str, Any]) -> dict[str, Any]:
-    return _tuples(record | {member.name: record[member.name] for member in fields(kind)})
+    needed = (member.name for member in fields(kind) if member.name not in _ADDED_IN_FORMAT_3)
+    return _tuples(record | {name: record[name] for name in needed})
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

@@ -77,9 +77,7 @@ class Source:
             if c.variable in conversions
         }
         channels = tuple(
-            replace(
-                c, non_negative=c.non_negative and by_name.get(c.name, Conversion()).offset >= 0
-            )
+            c.within(*sorted(by_name[c.name].apply(c.bounds))) if c.name in by_name else c
             for c in self.description.channels
         )
         description = replace(

@@ -19,6 +19,7 @@ from phaedra_data.ingest.combine.concatenate import join
 from phaedra_data.ingest.combine.dataset_splits import with_published_split
 from phaedra_data.ingest.combine.file_reader import Joined
 from phaedra_data.ingest.contents import Contents
+from phaedra_data.ingest.describe.bounds import with_bounds
 from phaedra_data.ingest.describe.one_file import Part, check_frame_count, describe
 from phaedra_data.ingest.describe.prepare import load_contents, prepare
 from phaedra_data.ingest.formats import reading
@@ -107,7 +108,8 @@ def _describe_files(data: SourceLike, options: ReadOptions) -> _Described:
 def _assemble(described: _Described, options: ReadOptions) -> Source:
     joined, used = join(described.parts, options.join)
     joined = subset(Joined(with_published_split(joined.description, used), joined.read), options)
-    description = with_roles(joined.description, options)
+    description = with_bounds(joined.description, [part.description for part in used], options)
+    description = with_roles(description, options)
     description = replace(description, origins=short_names(description.origins))
     _check(description, options)
     _warn_of_spacing(description)

@@ -1,5 +1,7 @@
 """How to read a source: the reading options, as data."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +29,8 @@ class ReadOptions:
         mask: A variable that is above one half at the holes, or "NAME=VALUE" for holes at a value.
         parameters: Scalars of each trajectory, read from variables or attributes.
         non_negative: Variables that must not go below zero in decoding and in forecasts.
+        bounds: For each variable, the limits that decoding and forecasts keep, as a pair or as
+            "low:high". An end that is left out, or None, stays as the file declares it.
         rank: How many axes are space: 1 for lines, 2 for planes, 3 for volumes.
     """
 
@@ -41,6 +45,7 @@ class ReadOptions:
     parameters: Sequence[str] = ()
     non_negative: Sequence[str] = ()
     rank: int = 2
+    bounds: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("variables", "dims", "periodic", "parameters", "non_negative"):
@@ -48,6 +53,7 @@ class ReadOptions:
                 object.__setattr__(
                     self, name, [word.strip() for word in text.split(",") if word.strip()]
                 )
+        object.__setattr__(self, "bounds", _bounds(self.bounds))
         if self.stride < 1:
             raise DataError(f"$stride is {self.stride}. Give a whole number from 1.", stride=...)
         if self.join not in JOINS:
@@ -81,3 +87,26 @@ class ReadOptions:
         asked = {found for name in self.variables if (found := find(name.partition("@")[0], known))}
         mask = asked and self.mask_variable and find(self.mask_variable, known)
         return asked | {mask} if mask else asked
+
+
+def _bounds(given: Any) -> dict[str, tuple[float | None, float | None]]:
+    """Reads a mapping, or text such as "ice=0:1,rain=0:"."""
+    if not isinstance(given, Mapping):
+        words = given.split(",") if isinstance(given, str) else given or ()
+        given = dict(str(word).partition("=")[::2] for word in words)
+    return {name: _ends(name, ends) for name, ends in given.items()}
+
+
+def _ends(name: str, given: Any) -> tuple[float | None, float | None]:
+    try:
+        ends = re.split("[:,]", given) if isinstance(given, str) else given
+        low, high = (None if end is None or not str(end).strip() else float(end) for end in ends)
+        if (-math.inf if low is None else low) < (math.inf if high is None else high):
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise DataError(
+        f"The limits of {name} are {given!r}. Give a lower number and a higher one, as in "
+        "$bounds. Either may be left out.",
+        bounds={name: "0:1"},
+    )

@@ -25,6 +25,7 @@ from phaedra_data.ingest.axes.roles import (
 from phaedra_data.ingest.axes.staggered import on_cell_centres
 from phaedra_data.ingest.axes.unnamed import is_unnamed
 from phaedra_data.ingest.contents import Contents, scalar
+from phaedra_data.ingest.describe.bounds import declared_bounds
 from phaedra_data.ingest.formats.tree import LEFT_OUT
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.select.positions import positions
@@ -169,13 +170,14 @@ def _channels(
     labels = {dim: _labels(dataset, dim) for dim in dims}
     array, channels = dataset.variables[name], []
     non_negative = plain(array.attrs.get("valid_min")) == 0
+    bounds = declared_bounds(array.attrs)
     for place in np.ndindex(*shape):
         index = dict(zip(dims, place, strict=True))
         parts = [
             labels[d][i] for d, i in index.items() if d in dataset.coords or dataset.sizes[d] > 1
         ]
         label = "@".join(parts if parts and contents.bare_labels else [name, *parts])
-        channels.append(Channel(label, name, index, non_negative))
+        channels.append(Channel(label, name, index, non_negative).within(*bounds))
     return channels
 
 

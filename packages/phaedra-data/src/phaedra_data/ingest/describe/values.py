@@ -77,7 +77,7 @@ def _has_limits(array: xr.Variable) -> bool:
 
 
 def _limited(name: str, array: xr.Variable) -> xr.Variable:
-    """Values outside CF's limits are holes. Afterwards `valid_min` is in physical units."""
+    """Values outside CF's limits are holes. The limits that remain are in physical units."""
     attrs, encoding = array.attrs, array.encoding
     stated = attrs.get(
         "valid_range", [attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)]
@@ -91,16 +91,15 @@ def _limited(name: str, array: xr.Variable) -> xr.Variable:
     if str(encoding.get("_Unsigned")).lower() == "true" and stored.kind == "i":
         stored = np.dtype(f"u{stored.itemsize}")
         limits = np.where(np.isfinite(limits) & (limits < 0), limits + 256**stored.itemsize, limits)
+    kept = {"valid_min": 0, "valid_max": 1}
     if {"scale_factor", "add_offset"} & set(encoding):
         scale, offset = float(encoding.get("scale_factor", 1)), float(encoding.get("add_offset", 0))
-        given = [np.asarray(attrs[key]).dtype.kind for key in _LIMITS if key in attrs]
-        if (
-            stored.kind == "f"
-            or "f" not in given
-            or _only_fit_stored(limits, scale, offset, stored)
-        ):
-            limits = np.sort(scale * limits + offset)
         slack = abs(scale) / 2 * (stored.kind != "f")
+        if _are_packed(limits, array, scale, offset, stored):
+            # The whole range of the stored type tells how this file is packed, and is no physics.
+            if _spans(limits, stored):
+                kept = {"valid_min": 0} if offset == 0 and limits[0] == 0 else {}
+            limits = np.sort(scale * limits + offset)
     elif array.dtype.kind == "f":
         with np.errstate(over="ignore"):
             limits = limits.astype(array.dtype).astype(float)
@@ -108,18 +107,49 @@ def _limited(name: str, array: xr.Variable) -> xr.Variable:
         return array
     limited = mapped(array, partial(_within, name, limits[0] - slack, limits[1] + slack))
     limited.attrs = {key: value for key, value in attrs.items() if key not in _LIMITS}
-    limited.attrs["valid_min"] = limits[0]
+    limited.attrs |= {key: limits[end] for key, end in kept.items()}
     return limited
 
 
-def _only_fit_stored(limits: np.ndarray, scale: float, offset: float, stored: np.dtype) -> bool:
-    """CF wants limits in the stored type. Those in floats are physical, unless they cannot be."""
-    finite, span = limits[np.isfinite(limits)], np.iinfo(stored)
+def _are_packed(
+    limits: np.ndarray, array: xr.Variable, scale: float, offset: float, stored: np.dtype
+) -> bool:
+    """Tells packed limits, as CF wants them, from the physical ones that many files have."""
+    given = [np.asarray(array.attrs[key]).dtype for key in _LIMITS if key in array.attrs]
+    if stored.kind != "f":
+        if all(kind.kind in "iu" and kind.itemsize == stored.itemsize for kind in given):
+            return True
+        finite, span = limits[np.isfinite(limits)], np.iinfo(stored)
 
-    def fit(numbers: np.ndarray) -> bool:
-        return bool(((numbers > span.min - 1) & (numbers < span.max + 1)).all())
+        def fit(numbers: np.ndarray) -> bool:
+            return bool(((numbers > span.min - 1) & (numbers < span.max + 1)).all())
 
-    return fit(finite) and not (finite % 1).any() and not fit((finite - offset) / scale)
+        floats = any(kind.kind == "f" for kind in given)
+        if floats and (not fit(finite) or (finite % 1).any() or fit((finite - offset) / scale)):
+            return False
+    # Both readings are possible. The packed one holds if it hides only flags, or hides less.
+    values, slack = _some_values(array), abs(scale) / 2 * (stored.kind != "f")
+    as_packed, as_physical = (
+        np.count_nonzero((values < low - slack) | (values > high + slack))
+        for low, high in (np.sort(scale * limits + offset), limits)
+    )
+    return bool(as_packed <= max(as_physical, min(_MOST_FLAGS, len(values) - as_packed - 1)))
+
+
+def _some_values(array: xr.Variable) -> np.ndarray:
+    """The distinct values of the first, the middle and the last field."""
+    leading = array.shape[:-2] if array.size else ()
+    places = {tuple(int(share * (size - 1)) for size in leading) for share in (0, 0.5, 1)}
+    values = np.unique([array[place].values if place else array.values for place in places])
+    return values[np.isfinite(values)]
+
+
+def _spans(limits: np.ndarray, stored: np.dtype) -> bool:
+    """True for limits that leave out only a few numbers of a type with thousands."""
+    if stored.kind == "f" or stored.itemsize == 1:
+        return False
+    span = np.iinfo(stored)
+    return bool(limits[0] < span.min + _MOST_FLAGS and limits[1] > span.max - _MOST_FLAGS)
 
 
 def _within(name: str, low: float, high: float, values: np.ndarray) -> np.ndarray:
