@@ -102,14 +102,6 @@ def cell_axes(dataset: xr.Dataset) -> set[str]:
     return meshed | {dim for dim in along_x & along_y if role_of(dataset, dim) in (None, "cells")}
 
 
-def is_latitude(name: Hashable, variable: xr.Variable) -> bool:
-    leaf = str(name).rpartition("/")[2].lower()
-    return bool(
-        re.fullmatch(r"(?:nav_|x|grid|geo)?lat(?:itude)?s?(?:_\d+|_rho)?", leaf)
-        or re.fullmatch(r"degrees?_?n(orth)?", str(variable.attrs.get("units", "")).lower())
-    )
-
-
 def is_longitude(dataset: xr.Dataset, dim: str) -> bool:
     units = str(dataset[dim].attrs.get("units", "")).lower()
     return bool(

@@ -1,10 +1,15 @@
 """The spatial axes of a source (a line, a plane or a volume), and how another's map onto them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import InitVar, dataclass
+from functools import cached_property
+from itertools import permutations, product
 
 import numpy as np
+import xarray as xr
 
 from phaedra_data.core.errors import DataError
+from phaedra_data.core.places import Places, band_areas
 
 RANKS = {1: "line", 2: "plane", 3: "volume"}
 
@@ -59,7 +64,20 @@ class Orientation:
 
 @dataclass(frozen=True)
 class Grid:
+    """`coordinates` may place the points on the globe. A description lends its own to its grid."""
+
     axes: tuple[Axis, ...]
+    coordinates: InitVar[xr.Dataset | None] = None
+
+    def __post_init__(self, coordinates: xr.Dataset | None) -> None:
+        # They are no field of the grid, so they are neither compared nor saved with it.
+        vars(self)["_coordinates"] = coordinates
+
+    @cached_property
+    def places(self) -> Places | None:
+        """The latitudes and longitudes, from the axes or from maps of them. None off the globe."""
+        coordinates = vars(self)["_coordinates"]
+        return None if coordinates is None else Places.of(coordinates, self.dims)
 
     @property
     def rank(self) -> int:
@@ -90,12 +108,9 @@ class Grid:
 
     def cell_areas(self) -> np.ndarray | None:
         """Relative areas on the sphere, to broadcast against a field. None without latitudes."""
-        if (latitudes := self.angles("y")) is None:
-            return None
-        centres = np.pad(latitudes.ravel(), 1, "reflect", reflect_type="odd")
-        edges = np.clip((centres[1:] + centres[:-1]) / 2, -np.pi / 2, np.pi / 2)
-        areas = abs(np.diff(np.sin(edges))) if latitudes.size > 1 else np.ones(1)
-        return areas.reshape(latitudes.shape)
+        if self.places and self.places.auxiliary:
+            return self.places.areas
+        return None if (latitudes := self.angles("y")) is None else band_areas(latitudes)
 
     def __str__(self) -> str:
         return " x ".join(map(str, self.axes))
@@ -119,17 +134,59 @@ class Grid:
                 f"{RANKS[self.rank]}. Read data of that kind, with $rank.",
                 rank=self.rank,
             )
-        order = self.counterparts(other)
-        tried = (_move(mine, other.axes[j]) for mine, j in zip(self.axes, order, strict=True))
-        moves = [move for move in tried if move]
-        if len(moves) < self.rank:
-            raise DataError(f"The grids disagree: {other}, and not {self}. {remedy}")
-        rolls = tuple(roll for _, roll in moves)
-        return Orientation(
-            order=() if order == sorted(order) else tuple(j - self.rank for j in order),
-            flips=tuple(i - self.rank for i, (flip, _) in enumerate(moves) if flip),
-            rolls=rolls if any(rolls) else (),
-        )
+        order, ours, theirs = self.counterparts(other), self.places, other.places
+        if ours and theirs and (ours.auxiliary or theirs.auxiliary):
+            if self == other and ours.equals(theirs):
+                return Orientation()
+            found = next(self._by_places(other, ours, theirs), None)
+            where = f"{other} at {theirs}, and not {self} at {ours}"
+        else:
+            moves = [_move(mine, other.axes[j]) for mine, j in zip(self.axes, order, strict=True)]
+            found = _orientation(order, list(filter(None, moves))) if all(moves) else None
+            where = f"{other}, and not {self}"
+        if found is None:
+            raise DataError(f"The grids disagree: {where}. {remedy}")
+        return found
+
+    def _by_places(self, other: "Grid", ours: Places, theirs: Places) -> Iterator[Orientation]:
+        """The orientations that bring each of `other`'s points to where this grid has one."""
+        wanted, given = ours.points, theirs.points
+        for order in permutations(self.counterparts(other)):
+            pairs = [(mine, other.axes[j]) for mine, j in zip(self.axes, order, strict=True)]
+            if tuple(theirs.shape[j] for j in order) != ours.shape:
+                continue
+            # An axis that the places do not run along, such as the vertical, goes by its values.
+            choices = [
+                [(False, 0), (True, 0)] if size > 1 else filter(None, [_move(*pair)])
+                for size, pair in zip(ours.shape, pairs, strict=True)
+            ]
+            for moves in product(*choices):
+                turned = _orientation(order, moves).apply(given)
+                for shifts in _likely_shifts(wanted, turned):
+                    rolled = [(flip, a + b) for (flip, a), b in zip(moves, shifts, strict=True)]
+                    found = _orientation(order, rolled)
+                    gaps = np.linalg.norm(found.apply(given) - wanted, axis=0)
+                    if (gaps <= ours.tolerance).any() and not (gaps > ours.tolerance).any():
+                        yield found
+
+
+def _orientation(order: Sequence[int], moves: Sequence[tuple[bool, int]]) -> Orientation:
+    rank, rolls = len(order), tuple(roll for _, roll in moves)
+    return Orientation(
+        order=() if list(order) == sorted(order) else tuple(j - rank for j in order),
+        flips=tuple(i - rank for i, (flip, _) in enumerate(moves) if flip),
+        rolls=rolls if any(rolls) else (),
+    )
+
+
+def _likely_shifts(wanted: np.ndarray, given: np.ndarray) -> Iterator[list[int]]:
+    """No shift, and the one that pairs the points [3, *grid] nearest to the equator."""
+    shape = wanted.shape[1:]
+    yield [0] * len(shape)
+    ours = np.unravel_index(np.nan_to_num(abs(wanted[2]), nan=2).argmin(), shape)
+    nearness = np.tensordot(wanted[:, *ours], given, 1)
+    theirs = np.unravel_index(np.nan_to_num(nearness, nan=-2).argmax(), shape)
+    yield [int(a - b) for a, b in zip(ours, theirs, strict=True)]
 
 
 def _same_name(a: Axis, b: Axis) -> bool:

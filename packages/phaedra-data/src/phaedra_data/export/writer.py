@@ -41,8 +41,16 @@ def with_parameters(description: Description) -> xr.Dataset:
     return coordinates
 
 
+def _without_fills(coordinates: xr.Dataset) -> xr.Dataset:
+    """CF allows a coordinate no `_FillValue`, and xarray would give one to any array of floats."""
+    for variable in coordinates.variables.values():
+        if not variable.isnull().any():
+            variable.encoding = variable.encoding | {"_FillValue": None}
+    return coordinates
+
+
 def _write(path: Path, description: Description, fields: Iterable[Field]) -> None:
-    coordinates = storable(with_parameters(description))
+    coordinates = _without_fills(storable(with_parameters(description)))
     coordinates.to_netcdf(path, engine="netcdf4")
     channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
     sizes = axis_sizes(description)
@@ -75,7 +83,7 @@ def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     sizes, variables = axis_sizes(description), description.variables
     arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
     _fill(arrays, description, fields)
-    return with_parameters(description).assign(
+    return _without_fills(with_parameters(description)).assign(
         {n: (v.dims, arrays[n], v.attrs) for n, v in variables.items()}
     )
 

@@ -12,20 +12,19 @@ from phaedra_data.core.axes import (
     Role,
     Roles,
     cell_axes,
-    is_latitude,
     role_of,
     role_of_name,
     spatial_dims,
 )
 from phaedra_data.core.errors import DataError, Remark, RoutineRemark
 from phaedra_data.core.grid import RANKS
+from phaedra_data.core.places import LATITUDE_NAME, LONGITUDE_NAME, is_latitude
 from phaedra_data.ingest.axes.unnamed import example_dims, is_unnamed
 from phaedra_data.ingest.formats.tree import LEFT_OUT
 from phaedra_data.ingest.options import ReadOptions
 
 COORDINATE_LIKE = re.compile(
-    r"(?:.*[_/])?(?:bounds|bnds)(?:_.*)?|(?:.*/)?(?:nav_|x)?(?:lat|lon|long)(?:itude)?"
-    r"(?:_(?:u|v|rho|psi))?"
+    rf"(?:.*[_/])?(?:bounds|bnds)(?:_.*)?|(?:.*/)?(?:{LATITUDE_NAME}|{LONGITUDE_NAME})"
 )
 NOT_ASKED_FOR = RoutineRemark("it is not among $variables", variables=...)
 

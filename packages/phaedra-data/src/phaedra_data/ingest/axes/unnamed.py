@@ -8,10 +8,11 @@ from itertools import combinations
 import numpy as np
 import xarray as xr
 
-from phaedra_data.core.axes import is_latitude, role_of_name, spatial_dims
+from phaedra_data.core.axes import role_of_name, spatial_dims
 from phaedra_data.core.errors import DataError, Remark
 from phaedra_data.core.grid import RANKS
 from phaedra_data.core.names import VECTOR_NAME
+from phaedra_data.core.places import is_latitude
 from phaedra_data.ingest.contents import Contents
 from phaedra_data.ingest.formats.tree import UNNAMED, with_dims
 from phaedra_data.ingest.options import ReadOptions

@@ -13,13 +13,15 @@ import xarray as xr
 from phaedra_data.core import times
 from phaedra_data.core.description import FRAME_SPLITS, OWN_TIMES, Description
 from phaedra_data.core.errors import DataError
+from phaedra_data.core.grid import Orientation
 from phaedra_data.core.names import listing
+from phaedra_data.core.places import TILE
 from phaedra_data.ingest.combine import agreement
 from phaedra_data.ingest.combine.dataset_splits import with_folder_splits
 from phaedra_data.ingest.combine.file_reader import Joined, PartReader, Read
 from phaedra_data.ingest.combine.series import trajectories
 from phaedra_data.ingest.combine.side_by_side import merge
-from phaedra_data.ingest.combine.tiles import TILE, are_tiles, as_tiles
+from phaedra_data.ingest.combine.tiles import are_swaths, are_tiles, as_tiles
 from phaedra_data.ingest.describe.one_file import Part
 from phaedra_data.ingest.formats.block_cache import BlockCache
 
@@ -41,7 +43,7 @@ class _InSequence:
 
 def join(parts: Sequence[Part], how: str) -> tuple[Joined, list[Part]]:
     """The whole, and the parts that it reads. The others only repeat frames."""
-    tiles = how != "time" and are_tiles(parts)
+    tiles = how != "time" and (are_tiles(parts) or (how == "samples" and are_swaths(parts)))
     parts = as_tiles(parts) if tiles else parts
     agreement.check_one_projection(parts)
     groups: dict[frozenset[str], list[Part]] = defaultdict(list)
@@ -90,22 +92,21 @@ def _chain(parts: list[Part], first: Description, cache: BlockCache) -> Joined:
         start = replace(start, own_splits=(splits[0],) * len(start.lengths))
     if len(parts) == 1:
         return Joined(_on_grid(start, first), readers[0])
-    pieces = [_on_time_axis(part.description, start) for part in parts]
+    pieces = [_on_time_axis(_on_grid(part.description, first), start) for part in parts]
     lengths, dim = [piece.lengths[0] for piece in pieces], start.time_dim or "time"
     coordinates = _concatenated(pieces, dim)
     if len(set(splits)) > 1 and all(splits):
         coordinates = coordinates.assign_coords(
             {FRAME_SPLITS: (dim, np.repeat(np.array(splits), lengths))}
         )
+    start = _on_grid(start, first)
     whole = replace(start, lengths=(sum(lengths),) * len(start.lengths), coordinates=coordinates)
-    return Joined(
-        _on_grid(whole, first), _InSequence(readers, [0, *accumulate(lengths)], in_time=True)
-    )
+    return Joined(whole, _InSequence(readers, [0, *accumulate(lengths)], in_time=True))
 
 
 def _on_grid(description: Description, first: Description) -> Description:
     """The readers give every field as the first file lays it out, which may not be the earliest."""
-    if description.grid == first.grid:
+    if description.grid == first.grid and first.grid.orient(description.grid, "") == Orientation():
         return description
     theirs = [description.grid.dims[i] for i in first.grid.counterparts(description.grid)]
     becomes = dict(zip(theirs, first.grid.dims, strict=True))
@@ -114,9 +115,9 @@ def _on_grid(description: Description, first: Description) -> Description:
         for name, variable in description.variables.items()
     }
     space = set(first.grid.dims)
-    placed = {
-        n: v for n, v in first.coordinates.variables.items() if v.dims and set(v.dims) <= space
-    }
+    known, maps = first.coordinates.variables, first.grid.places.names if first.grid.places else ()
+    placed = {n: v for n, v in known.items() if v.dims and set(v.dims) <= space}
+    placed |= {n: known[n].isel({d: 0 for d in known[n].dims if d not in space}) for n in maps}
     coordinates = description.coordinates.drop_dims(theirs, errors="ignore").assign_coords(placed)
     return replace(description, variables=variables, grid=first.grid, coordinates=coordinates)
 

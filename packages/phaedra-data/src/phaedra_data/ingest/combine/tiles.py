@@ -3,15 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from phaedra_data.core.errors import DataError
+from phaedra_data.core.places import TILE
 from phaedra_data.core.projections import GRID_MAPPING, TRANSFORM, same_projection
 from phaedra_data.ingest.describe.one_file import Part
-
-TILE = "tile_"
 
 
 def are_tiles(parts: Sequence[Part]) -> bool:
     places = {part.description.grid for part in parts}
     return all(part.contents.tile for part in parts) and (len(places) > 1 or _mixed(parts))
+
+
+def are_swaths(parts: Sequence[Part]) -> bool:
+    """Whether maps of latitudes put the files in different places, as a satellite's passes are."""
+    grids = [part.description.grid for part in parts]
+    if not all(grid.places and grid.places.auxiliary for grid in grids):
+        return False
+    try:
+        for grid in grids[1:]:
+            grids[0].orient(grid, "")
+    except DataError:
+        return True
+    return False
 
 
 def _mixed(parts: Sequence[Part]) -> bool:
@@ -29,6 +42,8 @@ def _as_tile(part: Part, mixed: bool) -> Part:
     old, variables = part.description, part.description.variables
     names = {dim: f"{TILE}{dim}" for dim in old.grid.dims if dim in old.coordinates.coords}
     coordinates = old.coordinates.drop_indexes(list(names)).rename_vars(names)
+    mapped = set(old.grid.places.names if old.grid.places else ()) - set(names)
+    coordinates = coordinates.set_coords(mapped).rename_vars({n: f"{TILE}{n}" for n in mapped})
     if mixed:
         stated = old.projection
         places = {f"{TILE}crs": str(stated.get("epsg_code", stated.get("crs_wkt", dict(stated))))}
