@@ -1,5 +1,6 @@
 """Stores that are pushed twice, in parts, or with a licence that the Hub lacks."""
 
+import shutil
 import threading
 from dataclasses import replace
 from itertools import count
@@ -7,15 +8,17 @@ from pathlib import Path
 
 import datasets
 import huggingface_hub
+import pyarrow.parquet as pq
 import pytest
+import xarray as xr
 from hub_server import ENTRIES_PER_FOLDER, TOKEN, HubServer, fullest_folder
 
 import phaedra_stack as ps
 from phaedra_data import open_source
 from phaedra_data.sampling.splits import SPLITS, Span
 from phaedra_data.store import writing
-from phaedra_stack.stores import publishing
-from phaedra_tokenizer import HubError, LicenceError
+from phaedra_stack.stores import encoding, publishing
+from phaedra_tokenizer import HubError, LicenceError, PhaedraTokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tokens lose much")
 RELEASED = Path(__file__).parent / "formats/1/store"
@@ -167,3 +170,45 @@ def test_a_licence_that_the_hub_rejects_is_named_before_anything_is_made(hub, st
         with pytest.raises(LicenceError, match=r"licence gpl-3\.0-or-later.*such as gpl-3\.0"):
             published.push_to_hub("org/tokens", "GPL-3.0-or-later", **place)
     assert not hub.repositories
+
+
+def test_nothing_becomes_public_unless_that_is_asked_for(hub, stores):
+    for number, published in enumerate((stores[2], stores[2].tokenizer)):
+        published.push_to_hub(f"org/closed-{number}")
+        with pytest.warns(UserWarning, match="stays private"):
+            published.push_to_hub(f"org/closed-{number}", public=True)
+        ps.push(published, f"org/open-{number}", public=True)
+        for options in ({}, {"private": True}, {"private": False}, {"create_pr": True}):
+            with pytest.raises(HubError, match=r"is public.*public=True"):
+                ps.push(published, f"org/open-{number}", **options)
+        assert len(hub.repositories[f"org/open-{number}"].history) == 1
+    for options in ({"public": True, "private": True}, {"public": "no"}):
+        with pytest.raises(HubError, match="either"):
+            ps.push(stores[2], "org/unclear", **options)
+    assert {name: bool(one.private) for name, one in hub.repositories.items()} == {
+        **dict.fromkeys(("org/closed-0", "org/closed-1"), True),
+        **dict.fromkeys(("org/open-0", "org/open-1"), False),
+    }
+
+
+def test_a_shared_store_tells_nothing_of_this_machine_and_decodes(hub, drifting, monkeypatch):
+    monkeypatch.setattr(encoding, "COPIED_PARAMETERS", 0)
+    tokenizer = PhaedraTokenizer.from_pretrained("compact-4x4")
+    tokenizer.config.provenance = {"variables": [{"data": "secret/run.nc"}]}
+    tokenizer.save_pretrained("secret/tokenizer")
+    attrs = {"history": "ncks /secret/in.nc", "license": "CC BY 4.0; ask secret@example.org"}
+    for number in range(2):
+        Path(f"runs/secret-{number}").mkdir(parents=True)
+        run = drifting(1, 2, seed=number).isel(sample=0).assign_attrs(attrs)
+        run.to_netcdf(f"runs/secret-{number}/out.nc")
+    store = ps.encode(sorted(Path().glob("runs/*/*")), "tokens", tokenizer="secret/tokenizer")
+    ps.push("tokens", "org/tokens")
+    copy = ps.TokenStore(downloaded(files_of(hub)))
+    assert not [name for name, content in files_of(hub).items() if b"secret" in content]
+    assert set(pq.read_table(copy.path / "data")["source"].to_pylist()) == {"out.nc"}
+    local = store.decode().load()
+    assert attrs.items() <= local.attrs.items() and b"CC BY 4" in files_of(hub)["README.md"]
+    shutil.rmtree("secret")
+    xr.testing.assert_equal(copy.decode(), local)
+    with pytest.raises(ps.UsageError, match="Put it back"):
+        ps.push("tokens", "org/tokens")

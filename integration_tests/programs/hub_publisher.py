@@ -18,21 +18,22 @@ def refusal(command):
 
 
 tokenizer = PhaedraTokenizer.from_pretrained("compact-4x4")
-tokenizer.push_to_hub("org/phaedra-4x4", token=TOKEN)
-Forecaster.from_pretrained("model").push_to_hub("org/nested", revision="v2", subfolder="a/b")
+tokenizer.push_to_hub("org/phaedra-4x4", token=TOKEN, public=True)
+forecaster = Forecaster.from_pretrained("model")
+forecaster.push_to_hub("org/nested", revision="v2", subfolder="a/b", public=True)
 for command in (
-    "push model org/model --license Apache-2.0",
-    "push model org/secret --private",
-    "push tokens org/tokens",
-    "push compact-8x8 org/phaedra-4x4 --revision coarse",
+    "push model org/model --license Apache-2.0 --public",
+    "push model org/secret",
+    "push tokens org/tokens --public",
+    "push compact-8x8 org/phaedra-4x4 --revision coarse --public",
     "train-tokenizer test.nc --from org/authors --steps 1 --out tuned",
-    "push tuned org/tuned",
+    "push tuned org/tuned --public",
 ):
     assert main(command.split()) == 0, command
 
 with pytest.raises(TokenizerError, match=r"refused the token.*hf auth login"):
     tokenizer.push_to_hub("org/other", token="hf_wrong")
-assert "local files are unchanged" in refusal("push model org/broken")
+assert "local files are unchanged" in refusal("push model org/broken --public")
 assert "is public" in refusal("push tokens org/model --private")
 assert "Write ORG/NAME" in refusal("push model a/b/c")
 assert "authors' weights" in refusal("push tuned org/free --license mit")

@@ -13,6 +13,7 @@ def push(
     folder: "StoreLike | ModelLike | TokenizerLike",
     repository: str,
     *,
+    public: bool = False,
     private: bool = False,
     license: str | None = None,
     revision: str | None = None,
@@ -21,14 +22,20 @@ def push(
 ) -> str:
     """Publishes a folder, or the object loaded from it, on the Hub. Returns the commit's address.
 
+    What is uploaded holds no paths, processing history or contact details.
+
     Args:
+        public: Let anyone read it. Otherwise a new repository is private, and one that is public
+            already is refused.
+        private: The default, said aloud.
         license: A Hub licence id. By default, what the base weights and the data allow.
         hub_options: `token`, `commit_message` and `create_pr`.
     """
     from phaedra_stack.sharing.hub import push_to_hub
 
     place: dict[str, Any] = {
-        "private": private or None,
+        "public": public,
+        "private": private,
         "revision": revision,
         "subfolder": subfolder,
     }

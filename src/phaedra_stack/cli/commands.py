@@ -56,6 +56,8 @@ def _with_config(function: Any, config: Path | None = None, **flags: Any) -> dic
 
 def _push(**flags: Any) -> None:
     printing.say(f"Published {api.push(**flags)}")
+    if not flags.get("public"):
+        printing.say("The repository is private. Its settings on the Hub can make it public.")
 
 
 _PRINTING_MORE: dict[str, Any] = {

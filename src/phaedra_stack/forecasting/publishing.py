@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from phaedra_stack.stores.provenance import title_of
 from phaedra_stack.training.trained import TrainedModel
 from phaedra_tokenizer.sharing import hub
 
@@ -28,7 +29,7 @@ def push_surrogate(
     for source in forecaster.sources:
         step, needs = source.description.time_step, [*source.layout.givens, *source.parameters]
         about = (
-            f"{source.title}: {source.description.grid}, time step {f'{step:g}' if step else '1'}"
+            f"{title_of(source.description)}: {source.description.grid}, time step {step or 1:g}"
         )
         lines.append(f"- {hub.as_text(about + ', given ' * bool(needs) + ', '.join(needs))}")
     summary = "\n".join([*lines, "\nScores are against the decoded validation tokens."])

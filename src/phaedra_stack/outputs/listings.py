@@ -26,6 +26,7 @@ _STORE = ("manifest.json", "README.md", *_DESCRIPTION)
 _SURROGATE = (
     *("forecaster.json", *_WEIGHTS, *_DESCRIPTION, *TOKENIZER_COPY),
     *("generation_config.json", "tokenizer.json", "tokenizer_config.json"),
+    "training_data.safetensors",
 )
 # The first release's demo was of ns-gauss.
 _DEMO = tuple(

@@ -20,7 +20,8 @@ def push_to_hub(
         folder: What `train-tokenizer`, `train-ar` or `encode` wrote, or a bundled name.
         license: A Hub licence id. The default is MIT for a model and `unknown` for a store, unless
             the base weights or the data forbid commercial use.
-        options: `private`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
+        options: `public`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
+            Without `public=True` a new repository is private, and a public one is refused.
     """
     path = Path(folder).expanduser()
     if (path / MANIFEST_FILE).is_file() or Path(f"{path}.partial").is_dir():

@@ -6,6 +6,7 @@ from typing import Any
 
 from phaedra_data import Description, Source
 from phaedra_tokenizer import Provenance
+from phaedra_tokenizer.sharing.privacy import file_name, public_text
 
 _LICENCE_ATTRIBUTES = ("license", "licence")
 _NON_COMMERCIAL = re.compile(r"\bnc\b|non.?commercial", re.IGNORECASE)
@@ -21,14 +22,19 @@ def terms_of(source: Source) -> Provenance:
     return Provenance(non_commercial=restricted, notices=[t for t in stated if t not in restricted])
 
 
+def title_of(description: Description) -> str:
+    """The data's title, or else the name of its first file, without any folder."""
+    title = description.coordinates.attrs.get("title")
+    return public_text(str(title)) if title else file_name(description.origins[0])
+
+
 def variable_table(
     description: Description, scores: Mapping[str, Mapping[str, float | None]]
 ) -> list[dict[str, Any]]:
     """A row for each channel, with its statistics and any scores."""
-    title = str(description.coordinates.attrs.get("title") or description.origins[0])
     return [
         {
-            "data": title,
+            "data": title_of(description),
             "variable": channel.name,
             "units": str(description.variables[channel.variable].attrs.get("units", "")),
             **description.statistics[channel.name]._asdict(),

@@ -8,13 +8,14 @@ import hashlib
 import json
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
 from phaedra_data import TokenStore
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest
-from phaedra_stack.outputs.listings import TOKENIZER_COPY, store_names
-from phaedra_stack.runtime import TOKENIZER_FOLDER
+from phaedra_stack.outputs.listings import store_names
+from phaedra_stack.stores.shared_copy import shared_copy
 from phaedra_tokenizer import Provenance
 from phaedra_tokenizer.sharing import hub, repository
 
@@ -43,15 +44,25 @@ def push_store(
     store: TokenStore, repo_id: str, license: str | None, options: dict[str, Any]
 ) -> str:
     store.verify()
-    manifest, local = store.manifest, store.manifest.shards
-    names = [file.relative_to(store.path).as_posix() for file in store.files]
-    names += TOKENIZER_COPY * (manifest.tokenizer == TOKENIZER_FOLDER)
-    files: dict[str, Path | bytes] = {name: store.path / name for name in names}
-    shards: dict[str, Path] = {}
+    with TemporaryDirectory() as folder:
+        manifest, files = shared_copy(store, Path(folder))
+        return _upload(store, manifest, files, repo_id, license, options)
+
+
+def _upload(
+    store: TokenStore,
+    manifest: Manifest,
+    copied: dict[str, Path],
+    repo_id: str,
+    license: str | None,
+    options: dict[str, Any],
+) -> str:
+    files: dict[str, Path | bytes] = {**copied}
+    local, shards = manifest.shards, dict[str, Path]()
     if len(files) >= repository.FILES_PER_COMMIT:
         manifest = manifest.relocated(_folder_of_its_own(manifest), SHARDS_PER_FOLDER)
         for old, new in zip(local, manifest.shards, strict=True):
-            shards[new.file] = store.path / old.file
+            shards[new.file] = copied[old.file]
             del files[old.file]
         files[MANIFEST_FILE] = manifest.to_json().encode()
     card = _card(store, manifest, repo_id, license, options)

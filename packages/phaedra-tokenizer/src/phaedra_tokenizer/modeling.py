@@ -6,7 +6,7 @@ import math
 import shutil
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -129,6 +129,8 @@ class PhaedraTokenizer(PreTrainedModel):
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
         """As in transformers. The config also records a checksum of the weights."""
         self.config.checksum, folder = None, Path(save_directory)
+        if self.config.provenance:
+            self.config.provenance = asdict(self.provenance)
         super().save_pretrained(folder, *args, **kwargs)
         # safetensors writes for the owner alone. The config has the mode that the umask allows.
         for weights in folder.glob("model*.safetensors") if (folder / CONFIG_NAME).exists() else ():
@@ -143,7 +145,8 @@ class PhaedraTokenizer(PreTrainedModel):
         Args:
             license: A Hub licence id. The default is MIT, unless the base weights or the data
                 forbid commercial use.
-            options: `private`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
+            options: `public`, `token`, `revision`, `subfolder`, `commit_message`, `create_pr`.
+                Without `public=True` a new repository is private, and a public one is refused.
         """
         opening = publishing.summary(
             self.config, self.bits_per_value(), lambda field: self.round_trip(field)[1]

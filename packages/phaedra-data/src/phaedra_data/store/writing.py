@@ -24,6 +24,14 @@ RECEIPTS_FOLDER = "receipts"
 _CARD_FILE = "README.md"
 
 
+def shard_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # The statistics of a binary column would repeat two of its values in each row group.
+    described = [column.name for column in schema if column.type != pa.binary()]
+    return pq.ParquetWriter(
+        file, schema, compression="zstd", use_dictionary=["source"], write_statistics=described
+    )
+
+
 class StoreWriter:
     """The folder becomes a store only when `finish` writes its manifest."""
 
@@ -60,9 +68,7 @@ class StoreWriter:
         per_group = math.ceil(ROW_GROUP_POINTS / self.description.frame_points)
         schema = self._schema()
         self._receipt(shard).unlink(missing_ok=True)
-        with pq.ParquetWriter(
-            file, schema, compression="zstd", use_dictionary=["source"]
-        ) as parquet:
+        with shard_writer(file, schema) as parquet:
             while group := list(islice(remaining, per_group)):
                 parquet.write_table(self._table(group, schema))
         draft = self._receipt(shard).with_suffix(".partial")

@@ -10,6 +10,7 @@ from huggingface_hub import CardData
 
 from phaedra_tokenizer.sharing import repository
 from phaedra_tokenizer.sharing.provenance import Provenance
+from phaedra_tokenizer.sharing.provenance import is_hub_id as is_hub_id
 from phaedra_tokenizer.sharing.repository import explain as explain
 
 CARD_FILE = "README.md"
@@ -18,14 +19,10 @@ CARD_FILE = "README.md"
 _SURROGATE_MARK = "forecaster.json"
 _OF_A_SURROGATE = re.compile(
     r"(forecaster|generation_config|tokenizer|tokenizer_config)\.json"
-    r"|tokenizer/(config\.json|model\.safetensors)"
+    r"|training_data\.safetensors|tokenizer/(config\.json|model\.safetensors)"
     r"|(sources/\d+/)?(description\.json|coordinates\.nc)"
 )
 _PAPER = "https://arxiv.org/abs/2602.03915"
-
-
-def is_hub_id(name: str | Path) -> bool:
-    return isinstance(name, str) and name.count("/") == 1 and name[0] not in "./~"
 
 
 def as_text(value: object) -> str:

@@ -5,13 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from phaedra_tokenizer.errors import LicenceError
+from phaedra_tokenizer.sharing.privacy import file_name, public_text
 
 NON_COMMERCIAL_LICENCE = "cc-by-nc-4.0"
 
 
+def is_hub_id(name: str | Path) -> bool:
+    return isinstance(name, str) and name.count("/") == 1 and name[0] not in "./~"
+
+
 @dataclass
 class Provenance:
-    """What a card shows.
+    """What a card shows. Paths and e-mail addresses are removed from it.
 
     Attributes:
         base: The name of the model that training started from.
@@ -24,6 +29,16 @@ class Provenance:
     non_commercial: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     variables: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.base and not is_hub_id(self.base):
+            self.base = file_name(self.base)
+        self.non_commercial = [public_text(text) for text in self.non_commercial]
+        self.notices = [public_text(text) for text in self.notices]
+        self.variables = [
+            row | {"data": public_text(str(row["data"]))} if "data" in row else row
+            for row in self.variables
+        ]
 
     def inherited(self, name: str | Path | None) -> "Provenance":
         """Of a model that is trained on from this one. A folder's place is not passed on."""

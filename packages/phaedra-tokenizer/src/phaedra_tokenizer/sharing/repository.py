@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -113,13 +114,18 @@ def opened(
     subfolder: str = "",
     commit_message: str | None = None,
     create_pr: bool = False,
+    public: bool = False,
 ) -> Iterator[Repository]:
     """Makes the repository if it is new, once the Hub has accepted the card.
 
     Args:
-        private: For a new repository. An existing public one is refused, and not made private.
+        public: Lets anyone read a new repository, and allows a push to one that is public. An
+            existing repository's visibility never changes.
+        private: Says the default aloud: a new repository is private, and a public one is refused.
         revision: The branch, which is made if it is new.
     """
+    if public not in (True, False, None) or (public and private):
+        raise HubError("Pass either public=True or private=True, or neither for a private push.")
     try:
         validate_repo_id(repo_id)
     except HFValidationError as error:
@@ -129,7 +135,7 @@ def opened(
     remote = Repository(api, repo_id, repo_type, revision, prefix, message, create_pr)
     try:
         _validate(card_text, remote)
-        _create(remote, private)
+        _create(remote, bool(public))
         yield remote
     except (HubError, LicenceError):
         raise
@@ -143,15 +149,20 @@ def opened(
         raise HubError(f"Could not publish {repo_id}. {explain(error)} {advice}") from error
 
 
-def _create(remote: Repository, private: bool | None) -> None:
+def _create(remote: Repository, public: bool) -> None:
     api, kind, branch = remote.api, remote.repo_type, remote.revision
-    made = api.create_repo(remote.repo_id, private=private, exist_ok=True, repo_type=kind)
+    made = api.create_repo(remote.repo_id, private=not public, exist_ok=True, repo_type=kind)
     remote.repo_id = made.repo_id
-    if private and api.repo_info(made.repo_id, repo_type=kind).private is False:
+    is_public = api.repo_info(made.repo_id, repo_type=kind).private is False
+    if is_public and not public:
         raise HubError(
-            f"{made.repo_id} exists and is public, so nothing was uploaded. Make it private in its "
-            "settings, or choose another name."
+            f"{made.repo_id} exists and is public, so nothing was uploaded. To let anyone read "
+            "this, push with --public (in Python, public=True). Otherwise make the repository "
+            "private in its settings, or choose another name."
         )
+    if public and not is_public:
+        message = f"{made.repo_id} exists and stays private. Make it public in its settings."
+        warnings.warn(message, stacklevel=2)
     if branch and branch != "main" and not branch.startswith("refs/pr/"):
         api.create_branch(made.repo_id, branch=branch, exist_ok=True, repo_type=kind)
 

@@ -1,0 +1,67 @@
+"""Removes from a description what should not leave the machine. Credit and licence stay."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from phaedra_data import Description
+from phaedra_data.core.attributes import plain
+from phaedra_tokenizer.sharing.privacy import file_name, public_text
+
+# These are matched against an attribute's name, as lower-case words with spaces between them.
+_PRIVATE = re.compile(
+    r"histor(y|ies)|contact|e ?mail|phone|password|\b(mail|tel|fax|address|login|token|secret)\b"
+    r"|\b(user|host|machine|computer) ?(name|id)?\b|\b(command|cmd) ?(line)?\b|\bargv\b"
+)
+_OF_A_PLACE = re.compile(r"(path|dir|directory|folder|cwd|pwd)s?$")
+_CREDIT = re.compile(
+    r"licen[cs]e|copyright|rights|terms|citation|reference|acknowledg|attribution|credit|author"
+    r"|creator|contributor|publisher|institut|\bdoi\b|^(title|summary|long name|source)$"
+)
+
+
+def shareable(description: Description) -> Description:
+    """Returns the description without folders, processing history or contact details."""
+    coordinates = description.coordinates.copy()
+    coordinates.attrs = _public_attributes(coordinates.attrs)
+    for name, variable in list(coordinates.variables.items()):
+        variable.attrs = _public_attributes(variable.attrs)
+        if variable.dtype.kind in "OSU":
+            labels = variable.values.ravel().tolist()
+            texts = plain(labels)
+            if all(isinstance(one, str | bytes) for one in labels) and _public(texts) != texts:
+                public = np.reshape(_public(texts), variable.shape)
+                coordinates[name] = variable.dims, public, variable.attrs
+    variables = {
+        name: replace(variable, attrs=_public_attributes(variable.attrs))
+        for name, variable in description.variables.items()
+    }
+    origins = tuple(map(file_name, description.origins))
+    return replace(description, variables=variables, coordinates=coordinates, origins=origins)
+
+
+def _public_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """An attribute that holds a path or an address is dropped, unless it gives credit."""
+    kept = {}
+    for key, value in attrs.items():
+        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(key))).lower()
+        written = plain(value)
+        is_place = isinstance(written, str) and _OF_A_PLACE.search(words)
+        if _PRIVATE.search(words) or is_place:
+            continue
+        if words.endswith("units") or (public := _public(written)) == written or public != public:
+            kept[key] = value
+        elif _CREDIT.search(words):
+            kept[key] = public
+    return kept
+
+
+def _public(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _public_attributes(value)
+    if isinstance(value, list):
+        return [_public(item) for item in value]
+    return public_text(value) if isinstance(value, str) else value
