@@ -201,7 +201,7 @@ def test_llama_trains_and_forecasts_through_the_same_commands(phaedra, drifting)
     phaedra("encode in.nc --out store")
     phaedra("train-ar store --preset llama --out model --steps 100 --learning-rate 0.01")
     assert isinstance(AutoModelForCausalLM.from_pretrained("model"), LlamaForCausalLM)
-    phaedra("evaluate in.nc --model model --members 2 --json s.json")
+    phaedra("evaluate in.nc --model model --split all --members 2 --json s.json")
     # It has seen nothing else, so it gives back the very tokens.
     curves = json.loads(Path("s.json").read_text())["relative_l1"]
     assert curves["forecast"] == pytest.approx(curves["tokenizer"])

@@ -77,7 +77,8 @@ def test_the_time_of_day_and_weather_scores(phaedra, refused):
     phaedra("encode in.nc --out store")
     phaedra(f"{TRAIN} --given Time-of-day,season")
     printed = phaedra(
-        "evaluate new.nc --model model --steps 1 --every 1 --json s.json --report r.html"
+        "evaluate new.nc --model model --steps 1 --every 1 --split all --climatology new.nc "
+        "--json s.json --report r.html"
     )
     rmse = json.loads(Path("s.json").read_text())["variables"]["t"]["rmse"]
     assert rmse["persistence"] == pytest.approx([5 * (4 / 7) ** 0.5])
@@ -86,7 +87,9 @@ def test_the_time_of_day_and_weather_scores(phaedra, refused):
 
     poles = days("2020-01-05", 2).where(lambda d: abs(d.lat) < 80, lambda d: d + 10)
     poles.to_netcdf("poles.nc")
-    phaedra("evaluate new.nc --model model --steps 1 --climatology poles.nc --json p.json")
+    phaedra(
+        "evaluate new.nc --model model --steps 1 --split all --climatology poles.nc --json p.json"
+    )
     caps = 1 - np.sin(np.radians(75))
     expected = (caps * 7.5**2 + (1 - caps) * 2.5**2) ** 0.5
     rmse = json.loads(Path("p.json").read_text())["variables"]["t"]["rmse"]

@@ -10,7 +10,7 @@ import xarray as xr
 import phaedra_stack as ps
 from phaedra_data import DataWarning, open_source
 from phaedra_stack.api.forecasts import lead_times
-from phaedra_stack.evaluation.climatology import Climatology
+from phaedra_stack.evaluation.baselines import climatology_of
 from phaedra_stack.evaluation.interpolation import interpolations
 from phaedra_stack.evaluation.pictures import CAPTIONS
 from phaedra_stack.evaluation.predictions import with_hidden_points
@@ -65,22 +65,27 @@ def dated(first, count, hours):
 
 def test_the_climatology_follows_seasons_and_hours():
     scored = open_source(dated("2005-01-01", 16, 23 * 24 + 12))
-    normals = Climatology(open_source(dated("2001-01-01", 730, 12)), scored.description)
+    normals = climatology_of(open_source(dated("2001-01-01", 730, 12)), scored.description)
     np.testing.assert_allclose(normals.mean("t"), 280 + np.eye(4), atol=0.02)
     for place in scored.frames():
-        seasonal = normals.seasonal("t", scored.description, place)
+        seasonal = normals.seasonal("t", scored.description.times(0)[place[1]], 365.2425 * 86_400)
         np.testing.assert_allclose(seasonal, scored.field(*place, "t"), atol=0.3)
 
 
 def test_a_dated_series_is_not_its_own_climatology(phaedra):
-    series = dated("2001-01-01", 8, 12)
-    series.t[2] += 6
+    series = dated("2001-01-01", 16, 12)
+    series.t[10] += 6
     series.to_netcdf("in.nc")
-    model = ps.train_ar(ps.encode(series, "store", split="train"), "model", steps=1)
-    scores = ps.evaluate(series, model=model, start=1, steps=1)
-    assert scores.seasonal_climatology_rmse.item() == pytest.approx(6, abs=0.05)
+    model = ps.train_ar(
+        ps.encode(series.isel(time=slice(8)), "store", split="train", tokenizer="physics-2x2"),
+        "model",
+        steps=1,
+    )
+    scores = ps.evaluate(series, model=model, start=9, steps=1)
+    # The normal is that of the decoded tokens, and of days on which the year was 0.04 warmer.
+    assert scores.seasonal_climatology_rmse.item() == pytest.approx(6, abs=0.15)
     # Persistence lies 20 below the normal at that hour, and the truth 6 above.
-    assert scores.persistence_anomaly_correlation.item() == pytest.approx(-1)
+    assert scores.persistence_anomaly_correlation.item() == pytest.approx(-1, abs=1e-3)
     with pytest.warns(DataWarning, match="no data for the season"):
         scores = ps.evaluate(series, model=model, steps=1, climatology=dated("2001-07-01", 4, 12))
     assert scores.anomaly_correlation.isnull().all()
@@ -96,7 +101,8 @@ def test_a_map_is_scored_against_its_true_fields(phaedra, refused, drifting):
     phaedra("encode in.nc --split train --out store")
     assert "for mean" in phaedra("train-ar store --task map --given u --steps 2 --out map").out
     phaedra("predict givens.nc --model map --out out.nc")
-    scores, errors = ps.evaluate(given, model="map"), xr.load_dataset("out.nc").rho - given.rho
+    scores = ps.evaluate(given, model="map", split="all", climatology=given)
+    errors = xr.load_dataset("out.nc").rho - given.rho
     relative = ((errors**2).sum(GRID) / (given.rho**2).sum(GRID)) ** 0.5
     assert scores.relative_l2.item() == pytest.approx(100 * relative.mean().item(), rel=1e-4)
     assert scores.climatology_rmse.item() == pytest.approx(
@@ -109,7 +115,7 @@ def test_a_map_is_scored_against_its_true_fields(phaedra, refused, drifting):
 def test_a_fill_is_scored_on_the_hidden_points_alone(phaedra, drifting):
     given = drifting(2, frames=2)[["u"]]
     model = ps.train_ar(ps.encode(given, "store", split="train"), "fill", task="fill", steps=2)
-    scores = ps.evaluate(given, model=model, members=2, report="r.html")
+    scores = ps.evaluate(given, model=model, split="all", members=2, report="r.html")
     posed = with_hidden_points(open_source(given), ["u"])
     hidden = np.isnan([posed.field(*place, "u") for place in posed.frames()])
     errors = (ps.predict(posed, model).u - given.u).values.reshape(hidden.shape)
@@ -140,7 +146,7 @@ def test_leads_are_numbers_or_spans():
 def test_forecasts_of_lines_and_volumes_are_read_at_the_models_rank(phaedra, family, rank):
     runs = ps.simulate(family, resolution=16, frames=3)
     model = ps.train_ar(ps.encode(runs, "store", rank=rank, split="train"), "model", steps=1)
-    scores, grid = ps.evaluate(runs, model=model, report="r.html"), list("xyz"[:rank])
+    scores, grid = ps.evaluate(runs, model=model, split="all", report="r.html"), list("xyz"[:rank])
     squares = ((ps.forecast(runs, model, 2) - runs).to_dataarray() ** 2).mean(["sample", *grid])
     assert_same(scores.rmse, squares**0.5)
     assert CAPTIONS[rank] in Path("r.html").read_text()

@@ -1,6 +1,6 @@
 """Reconstructions and surrogates are scored."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from json import dumps
@@ -26,6 +26,7 @@ from phaedra_stack.api.inputs import (
 )
 from phaedra_stack.api.quiet import without_loading_bars
 from phaedra_stack.errors import UsageError
+from phaedra_stack.evaluation.names import distinct_names, short_name
 
 if TYPE_CHECKING:
     from phaedra_stack.stores.statistics import StatisticsLike
@@ -57,6 +58,7 @@ def evaluate(
     seed: int | None = None,
     climatology: Data | None = None,
     against: "ModelLike | None" = None,
+    split: str | None = None,
     json: str | Path | None = None,
     report: str | Path | None = None,
     overwrite: bool = False,
@@ -72,14 +74,16 @@ def evaluate(
         steps: How many to forecast: by default up to 20.
         every: Start another forecast after each this many frames.
         members: Also score an ensemble of this size.
-        climatology: The data whose means are baselines. By default `data`, which flatters them.
+        climatology: The data whose means are baselines. By default the model's training data.
         against: Another surrogate of the same data, to score beside `model`.
+        split: "all" also scores the frames that the model was trained on.
         json, report: Where to write every score, and a page with pictures.
     """
     of_fields: dict[str, Any] = {"tokenizer": tokenizer, "reconstruction": reconstruction}
     of_fields |= {"statistics": statistics}
     of_model: dict[str, Any] = {"steps": steps, "start": start, "every": every, "state": state}
     of_model |= {"members": members, "seed": seed, "climatology": climatology, "against": against}
+    of_model |= {"split": split}
     if model is None:
         _refuse_any(of_model, "without $model", model=...)
     else:
@@ -117,9 +121,11 @@ def _of_model(
     seed: int | None,
     climatology: Any,
     against: "ModelLike | None",
+    split: str | None,
     **of_forecasts: Any,
 ) -> _Result:
     shared: dict[str, Any] = {"members": members, "seed": ensemble_seed(members, seed)}
+    shared["split"] = split
     forecaster = forecaster_of(model)
     source = input_of(forecaster, data, reading)
     if climatology is not None:
@@ -149,7 +155,7 @@ def _of_model(
 
 
 def _name(model: ModelLike) -> str:
-    return Path(model).name if isinstance(model, str | Path) else "the surrogate"
+    return short_name(model) if isinstance(model, str | Path) else "the surrogate"
 
 
 def _of_fields(
@@ -167,7 +173,7 @@ def _of_fields(
     from phaedra_stack.runtime import default_tokenizer, load_tokenizer
 
     default = [] if given else [default_tokenizer(sources[0].description.grid.rank)]
-    named = _by_name(as_list(tokenizer) or default, "tokenizer")
+    named = _by_name(as_list(tokenizer) or default, "tokenizer", given)
     tokenizers = {name: load_tokenizer(one) for name, one in named.items()}
     others = {name: _reconstruction(one, sources[0], reading) for name, one in given.items()}
     protect([*sources, *others.values()])
@@ -179,7 +185,7 @@ def _of_fields(
     def page() -> str:
         from phaedra_stack.evaluation.tokenizer_report import tokenizer_report
 
-        origins = listing([source.description.origins[0] for source in sources], 3)
+        origins = listing([short_name(one.description.origins[0]) for one in sources], 3)
         return tokenizer_report(results, f"Reconstructions of {origins}")
 
     records = {name: scores.to_json() for name, scores in results.items()}
@@ -190,11 +196,8 @@ def _of_fields(
     return _Result(xr.concat(tables, names, "all", join="outer"), {"models": records}, page)
 
 
-def _by_name(things: Sequence[Any], kind: str) -> dict[str, Any]:
-    return {
-        str(thing) if isinstance(thing, str | Path) else f"{kind} {number}": thing
-        for number, thing in enumerate(things, 1)
-    }
+def _by_name(things: Sequence[Any], kind: str, taken: Collection[str] = ()) -> dict[str, Any]:
+    return dict(zip(distinct_names(things, kind, taken), things, strict=True))
 
 
 def _reconstruction(data: Data, source: Source, reading: Mapping[str, Any]) -> Source:

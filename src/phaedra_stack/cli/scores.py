@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import xarray as xr
 
 from phaedra_stack.cli.printing import number, say, table
+from phaedra_stack.evaluation.notes import notes_on
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
@@ -12,6 +13,7 @@ _BASELINES = {
     "other_model": "other model",
     **{name: name for name in ("persistence", "nearest", "cubic", "tokenizer", "climatology")},
     "seasonal_climatology": "by season and hour",
+    "damped_persistence": "damped persistence",
     "ensemble_mean": "ensemble mean",
 }
 
@@ -44,6 +46,7 @@ def surrogate_scores(scores: xr.Dataset) -> None:
         for name, units in zip(scores["variable"].values, scores.units.values, strict=True):
             in_units = f", {units}" if units else ""
             _score_table(f"{title} of {name}{in_units}", scores.sel(variable=name), columns)
+    say("\n".join(["", *notes_on(scores.attrs)]))
 
 
 def _of_each_method(score: str) -> dict[str, str]:

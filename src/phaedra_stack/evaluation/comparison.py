@@ -17,7 +17,7 @@ from phaedra_data.metrics.forecasts import (
 from phaedra_data.metrics.spectral import variance_spectrum
 
 MODEL, PERSISTENCE, SEASONAL = "forecast", "persistence", "seasonal_climatology"
-OTHER = "other_model"
+CLIMATOLOGY, DAMPED, OTHER = "climatology", "damped_persistence", "other_model"
 # A score's name, and the method that it rates.
 Key = tuple[str, str]
 
@@ -48,7 +48,7 @@ class Comparison:
         for method, estimate in estimates.items():
             found |= {(n, method): v for n, v in _errors(truth, estimate, weights).items()}
         if (normal := estimates.get(SEASONAL)) is not None:
-            for method in (MODEL, PERSISTENCE):
+            for method in (one for one in (MODEL, PERSISTENCE, DAMPED) if one in estimates):
                 correlation = anomaly_correlation(truth, estimates[method], normal, weights)
                 found["anomaly_correlation", method] = correlation
         if (start := estimates.get(PERSISTENCE)) is not None:

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, SEASONAL
+from phaedra_stack.evaluation.comparison import DAMPED, MODEL, OTHER, PERSISTENCE, SEASONAL
+from phaedra_stack.evaluation.notes import notes_on
 from phaedra_stack.evaluation.pages import render
 from phaedra_stack.evaluation.pictures import (
     CAPTIONS,
@@ -24,6 +25,7 @@ _LABELS = {
     MODEL: "Model",
     OTHER: "Other model",
     PERSISTENCE: "Persistence",
+    DAMPED: "Damped persistence",
     "tokenizer": "Tokenizer's own error",
     "climatology": "Climatology",
     SEASONAL: "Climatology by season and hour",
@@ -40,6 +42,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     MODEL: {"color": "C0", "linewidth": 2, "zorder": 3},
     OTHER: {"color": "C5", "linewidth": 2},
     PERSISTENCE: {"color": "C1", "linestyle": "--"},
+    DAMPED: {"color": "C8", "linestyle": "--"},
     "nearest": {"color": "C1"},
     "cubic": {"color": "C2"},
     "tokenizer": {"color": "C2", "linestyle": ":"},
@@ -63,7 +66,7 @@ def forecast_report(scores: ForecastScores, title: str) -> str:
     rank = scores.description.grid.rank
     caption = "" if rank == 1 and len(scores.steps) == 1 else CAPTIONS.get(rank, "")
     values = {"title": title, "scores": scores, "labels": _LABELS, "caption": caption}
-    return render("forecast.html", **values, **figures)
+    return render("forecast.html", **values, **figures, notes=notes_on(scores.summary))
 
 
 def _overview(scores: ForecastScores) -> Figure:

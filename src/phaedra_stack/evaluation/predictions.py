@@ -9,9 +9,10 @@ from phaedra_data import Source
 from phaedra_data.core.names import listing
 from phaedra_data.core.progress import progress
 from phaedra_stack.errors import UsageError
-from phaedra_stack.evaluation.climatology import Climatology
+from phaedra_stack.evaluation.baselines import Baselines
 from phaedra_stack.evaluation.comparison import MODEL, Comparison
 from phaedra_stack.evaluation.forecasts import check_members
+from phaedra_stack.evaluation.held_out import TrainedFrames, nothing_held_out
 from phaedra_stack.evaluation.interpolation import interpolations
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.forecasting.forecaster import Forecaster
@@ -25,12 +26,14 @@ def evaluate_predictions(
     members: int | None = None,
     seed: int = 0,
     climatology: Source | None = None,
+    split: str | None = None,
 ) -> ForecastScores:
-    """Predicts every frame of `source`, which must have the true fields too.
+    """Predicts the frames of `source` that the model was not trained on. It must have the truth.
 
     Args:
         members: Also score an ensemble of this size.
-        climatology: The data whose mean is a baseline. By default `source`, which flatters it.
+        climatology: The data whose means are baselines, in place of the model's training data.
+        split: "all" also scores the frames that the model was trained on.
     """
     check_members(members)
     whole = Prediction(forecaster, source)
@@ -47,16 +50,18 @@ def evaluate_predictions(
     sampled = Prediction(forecaster, posed, members, seed) if members else None
     if sampled:
         sampled.alarms = plan.alarms
-    normals = Climatology(climatology or source, trained.only(names))
+    trained_on = TrainedFrames([whole], split)
+    places = _held_out(trained_on, len(source.description.lengths))
+    baselines = Baselines(forecaster, trained.only(names), source, climatology)
     scores = ForecastScores(range(1, 2), trained, forecaster.task, members)
-    places = progress("Scoring", sum(source.description.lengths), source.frames(), unit="frame")
-    for trajectory, number in places:
-        place = trajectory, number
-        frame, ensemble = plan.frame(*place), sampled and sampled.frame(*place)
+    for place in progress("Scoring", len(places), places, unit="frame"):
+        with scores.timing():
+            frame = plan.frame(*place)
+        ensemble = sampled and sampled.frame(*place)
         scores.starts.append(place)
         for channel in plan.predicted:
             truth, predicted = whole.truth(*place, channel.name), frame(channel)[0]
-            estimates = {MODEL: predicted, "climatology": normals.mean(channel.name)}
+            estimates = {MODEL: predicted} | baselines.estimates(plan.trained, channel.name, place)
             scored = ~np.isnan(predicted)
             if fills:
                 seen = plan.truth(*place, channel.name)
@@ -65,8 +70,22 @@ def evaluate_predictions(
             drawn = ensemble(channel) if ensemble else None
             scores.add(1, channel.name, Comparison(trained.grid, truth, estimates, scored, drawn))
     scores.negative_points = plan.negative_points()
+    scores.basis = trained_on.summary() | {"climatology_frames": baselines.frame_count}
+    trained_on.warn()
     plan.warn()
+    baselines.warn()
     return scores
+
+
+def _held_out(trained_on: TrainedFrames, trajectories: int) -> list[tuple[int, int]]:
+    places = [
+        (trajectory, int(frame))
+        for trajectory in progress("Checking", trajectories, range(trajectories))
+        for frame in np.flatnonzero(~trained_on.of(trajectory))
+    ]
+    if not places:
+        raise nothing_held_out()
+    return places
 
 
 def with_hidden_points(source: Source, names: Collection[str]) -> Source:

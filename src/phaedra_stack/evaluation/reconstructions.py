@@ -18,6 +18,7 @@ from phaedra_data.core.progress import progress
 from phaedra_data.metrics import Averages, TokenUsage, field_errors
 from phaedra_data.statistics.published import completed_statistics, declared_statistics
 from phaedra_stack.errors import UsageError
+from phaedra_stack.evaluation.names import distinct_names
 from phaedra_stack.runtime import load_tokenizer
 from phaedra_stack.stores.channels import ChannelCodec, Ids, warn_of_clipping
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
@@ -91,9 +92,11 @@ def evaluate_tokenizer(
     size = sources[0].description.grid.size
     tokenizer = load_tokenizer(tokenizer, len(size))
     scores = ReconstructionScores(bits_per_value=tokenizer.bits_per_value(size))
-    for source in (with_scoring_statistics(source, statistics) for source in sources):
+    files = distinct_names([source.description.origins[0] for source in sources], "data")
+    measured = (with_scoring_statistics(source, statistics) for source in sources)
+    for file, source in zip(files, measured, strict=True):
         codec = ChannelCodec(tokenizer, source.description)
-        prefix = f"{source.description.origins[0]}:" if len(sources) > 1 else ""
+        prefix = f"{file}:" if len(sources) > 1 else ""
         sizes = {name: stream.size for name, stream in tokenizer.streams.items()}
         scores.usage |= {prefix + n: TokenUsage(sizes) for n in source.description.channel_names}
         _score(scores, source, partial(_round_trip, codec), prefix)

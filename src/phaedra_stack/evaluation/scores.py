@@ -1,7 +1,10 @@
 """A surrogate's scores: gathered field by field, and given as curves, JSON or xarray."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -46,6 +49,9 @@ class ForecastScores:
         pictures: The first forecast's (truth, forecast), by variable and step: every step of a
             line, and a few of a plane or of a volume's middle slices.
         pictured_inputs: Of a fill, those fields with their holes.
+        basis: Which frames were scored (`split`, `frames_left_out`), and how many frames are behind
+            the climatology (`climatology_frames`).
+        seconds: The time that the model took, without its members and without the scoring.
     """
 
     steps: range
@@ -56,6 +62,8 @@ class ForecastScores:
     pictures: dict[str, dict[int, tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict)
     pictured_inputs: dict[str, np.ndarray] = field(default_factory=dict)
     negative_points: dict[str, int] = field(default_factory=dict)
+    basis: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
     _means: dict[str, dict[Key, _RunningMean]] = field(default_factory=dict, repr=False)
     _each: dict[str, list[list[float]]] = field(
         default_factory=lambda: defaultdict(list), repr=False
@@ -73,6 +81,18 @@ class ForecastScores:
     @property
     def channels(self) -> list[str]:
         return list(self._means)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What holds for all the scores: the task, the `basis` and the model's speed."""
+        speed = self.trajectories * len(self.steps) / self.seconds
+        return {"task": self.task, **self.basis, "frames_per_second": speed}
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self.seconds += perf_counter() - began
 
     def units(self, channel: str) -> str:
         return self.description.units(channel) or ""
@@ -132,7 +152,7 @@ class ForecastScores:
             for name in self.channels
         }
         return {
-            "task": self.task,
+            **self.summary,
             "trajectories": self.trajectories,
             **self._record(None),
             "variables": variables,
@@ -169,7 +189,7 @@ class ForecastScores:
         coordinates = {"variable": self.channels, "step": list(self.steps)}
         labels = {"trajectory": ("forecast", numbers), "start": ("forecast", frames)}
         units = {"units": ("variable", [self.units(name) for name in self.channels])}
-        attrs = {"task": self.task, "area_weighted": int(self.on_sphere)}
+        attrs = {**self.summary, "area_weighted": int(self.on_sphere)}
         scores = xr.Dataset(arrays, {**coordinates, **labels, **units}, attrs)
         counted = {
             dim: range(scores.sizes[dim]) for dim in _LAST_AXIS.values() if dim in scores.dims

@@ -26,6 +26,7 @@ from phaedra_stack.training.settings import Settings
 from phaedra_stack.training.stores import Request, lay_out
 from phaedra_stack.training.token_course import TokenCourse
 from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.training_data import TrainingData
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
 
 
@@ -112,7 +113,9 @@ def train_surrogate(
         origin = base.provenance.inherited(start) if base else Provenance()
         for store in all_stores:
             origin = origin.joined(Provenance(**store.manifest.provenance))
-        folder.save(lambda: _finished(course, plan, summary, origin), out, FORECASTER_FILE)
+        folder.save(
+            lambda: _finished(course, plan, summary, origin, all_stores), out, FORECASTER_FILE
+        )
     if best := getattr(course.monitor, "best", None):
         return replace(summary, error=best.error, baseline=best.baseline, best_step=best.step)
     return summary
@@ -171,10 +174,21 @@ def _shared_tokenizer(
     return tokenizer
 
 
-def _finished(course: Course, plan: Plan, summary: Summary, origin: Provenance) -> TrainedModel:
+def _finished(
+    course: Course, plan: Plan, summary: Summary, origin: Provenance, stores: Sequence[TokenStore]
+) -> TrainedModel:
     finished, first = course.finish(summary), plan.data[0]
     for source, scores in finished:
         origin.variables += variable_table(source.description, scores)
     course.model.config.parameter_defaults = first.trained.constant_conditions(first.ranges)
     sources = [source for source, _ in finished]
-    return TrainedModel(course.model, plan.request.tokenizer, sources, first.ranges, origin)
+    known = TrainingData.of(
+        [[data.store for data in plan.data if data.trained.layout == s.layout] for s in sources],
+        stores,
+        {name for source in sources for name in source.layout.predicted},
+        plan.request.tokenizer,
+        plan.base.training_data if plan.base else None,
+    )
+    return TrainedModel(
+        course.model, plan.request.tokenizer, sources, first.ranges, origin, training_data=known
+    )

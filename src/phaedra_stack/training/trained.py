@@ -12,12 +12,15 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from phaedra_ar import PhaedraForCausalLM, Vocabulary
 from phaedra_data import Description
+from phaedra_data.store.checksums import checksum as file_checksum
+from phaedra_data.store.checksums import is_intact
 from phaedra_stack import outputs
 from phaedra_stack.conditioning.parameters import ParameterRange
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import TOKENIZER_FOLDER, load_tokenizer, processes
 from phaedra_stack.training.loading import FORECASTER_FILE, locate
+from phaedra_stack.training_data import FILE, TrainingData
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
 from phaedra_tokenizer.sharing.loading import weights_checksum
 
@@ -34,6 +37,7 @@ class TrainedModel:
         sources: Each kind of training data: its channels, grid, time step and statistics.
         ranges: What each scalar that conditions the model was in training.
         name: What it was loaded by. It goes into the files that it predicts.
+        training_data: Its training frames' digests and climatology. Older models have none.
     """
 
     model: PreTrainedModel
@@ -42,6 +46,7 @@ class TrainedModel:
     ranges: Mapping[str, ParameterRange] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
     name: str = ""
+    training_data: TrainingData | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.model, PhaedraForCausalLM):
@@ -100,6 +105,11 @@ class TrainedModel:
             file = folder / SAFE_WEIGHTS_NAME
             if weights_checksum(folder) != checksum:
                 raise OSError(f"its checksum is not the one in {FORECASTER_FILE}")
+            file, known = folder / FILE, None
+            if expected := record.get("training_data"):
+                if not is_intact(file, expected):
+                    raise OSError(f"its checksum is not the one in {FORECASTER_FILE}")
+                known = TrainingData.load(folder)
             file = folder / "config.json"
             load: Any = AutoModelForCausalLM.from_pretrained
             model, report = load(
@@ -120,7 +130,8 @@ class TrainedModel:
             )
         # A folder's whole path would tell of this machine.
         title = Path(name).resolve().name if Path(name).is_dir() else str(name)
-        return cls(model.to(device), tokenizer.to(device), sources, ranges, provenance, title)
+        model, tokenizer = model.to(device), tokenizer.to(device)
+        return cls(model, tokenizer, sources, ranges, provenance, title, known)
 
     def save_pretrained(self, folder: str | Path) -> None:
         folder = Path(folder)
@@ -135,6 +146,9 @@ class TrainedModel:
             "sources": [s.save(_source_folder(folder, i)) for i, s in enumerate(self.sources)],
             "provenance": asdict(self.provenance),
         }
+        if self.training_data:
+            self.training_data.save(folder)
+            record["training_data"] = file_checksum(folder / FILE)
         (folder / FORECASTER_FILE).write_text(json.dumps(record, indent=1))
         outputs.follow_umask(folder)
 

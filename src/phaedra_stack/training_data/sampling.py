@@ -1,0 +1,71 @@
+"""The climatology of token stores' training splits, in bounded time and space."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby, islice
+
+import numpy as np
+
+from phaedra_data import TokenStore
+from phaedra_data.core.progress import progress
+from phaedra_data.sampling.splits import frames_of
+from phaedra_stack.stores.channels import BATCH_POINTS, ChannelCodec
+from phaedra_stack.training_data.climatology import Climatology, Frames, is_dated
+from phaedra_tokenizer import PhaedraTokenizer
+
+# A larger training split is sampled, but never down to fewer frames than the second.
+DECODED_POINTS, FEWEST_FRAMES = 2**24, 32
+# The mean of the first many frames adds under 0.1% to the baseline's error. Seasons need more.
+MOST_FRAMES, MOST_DATED_FRAMES = 1024, 8192
+# Of the seasonal means, at two bytes each.
+MOST_VALUES = 2**23
+# The seasonal means of a sparser sample would be mostly noise.
+_SAMPLED_A_GROUP = 4
+
+
+def training_climatology(
+    stores: Sequence[TokenStore], predicted: Collection[str], tokenizer: PhaedraTokenizer
+) -> Climatology | None:
+    """Of the decoded frames of stores of one kind. None for a single frame, which has no mean."""
+    description = stores[0].description
+    names = [name for name in description.channel_names if name in predicted]
+    # A store, a trajectory and a frame.
+    places = [
+        (number, *place)
+        for number, store in enumerate(stores)
+        for place in frames_of([s for s in store.manifest.splits["train"] if not s.symmetry])
+    ]
+    if len(places) < 2:
+        return None
+    points = len(names) * math.prod(description.grid.size)
+    most = MOST_DATED_FRAMES if is_dated(description) else MOST_FRAMES
+    most = min(most, max(FEWEST_FRAMES, DECODED_POINTS // points))
+    if sampled := len(places) > most:
+        # Pairs show the autocorrelation. Even spacing would meet only some hours of the day.
+        pairs = np.random.default_rng(0).choice(len(places) // 2, most // 2, replace=False)
+        places = [places[2 * pair + i] for pair in np.sort(pairs) for i in (0, 1)]
+
+    def decoded(numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        for number, alike in groupby((places[i] for i in numbers), lambda place: place[0]):
+            store = stores[number]
+            codec = ChannelCodec(tokenizer, store.description)
+            by_name = {channel.name: channel for channel in store.description.channels}
+            while batch := list(islice(alike, max(1, BATCH_POINTS // points))):
+                rows = [store.row(trajectory, frame) for _, trajectory, frame in batch]
+                yield from codec.decode_rows(rows, [by_name[name] for name in names])
+
+    times = np.array([stores[n].description.times(run)[frame] for n, run, frame in places])
+    breaks = {
+        (n, run): set(stores[n].description.breaks(run)) for n, run in {p[:2] for p in places}
+    }
+    follows = (np.diff(places, axis=0, prepend=-1) == (0, 0, 1)).all(1)
+    follows &= [frame not in breaks[n, run] for n, run, frame in places]
+    frames = Frames(
+        description,
+        names,
+        description.grid.size,
+        lambda numbers: progress("Averaging", len(numbers), decoded(numbers), unit="frame"),
+        times,
+        follows,
+    )
+    return Climatology.of(frames, MOST_VALUES, _SAMPLED_A_GROUP if sampled else 2)
