@@ -1,6 +1,7 @@
 """Each kind of input, on a problem that cannot be solved without it."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 
 from phaedra_data import DataWarning, open_source
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
+from phaedra_stack.forecasting.agreement import check_boundaries, check_levels
 
 TRAIN = "train-ar store --out model --steps 20"
 
@@ -109,3 +111,51 @@ def test_holes_are_an_input_and_come_back(phaedra, drifting):
     forecast = forecaster.forecast(runs, 3).u
     np.testing.assert_array_equal(forecast.isnull(), runs.u.isnull()[:, 1:])
     assert abs(forecast - runs.u).mean() < 0.1
+
+
+def test_a_model_refuses_another_boundary_and_lends_its_own(trained, drifting):
+    model, periodic = Forecaster.from_pretrained(trained / "model"), drifting(1, seed=1)
+    silent = periodic.drop_attrs(deep=False)
+    for walled in (periodic.assign_attrs(boundary="wall"), silent + 2 * silent.x):
+        with pytest.raises(UsageError, match="another boundary: its axis x is not periodic"):
+            model.forecast(walled, 1)
+    wanted = model.forecast(periodic, 1).u
+    xr.testing.assert_equal(model.forecast(silent, 1).u, wanted)
+    overridden = open_source(periodic.assign_attrs(boundary="wall"), periodic="x,y")
+    xr.testing.assert_equal(model.forecast(overridden, 1).u, wanted)
+    assert model.forecast(0 * silent + 3, 1).u.notnull().all()
+
+
+def test_a_boundary_that_an_option_replaced_fits_the_same_files(drifting):
+    def described(data=None, **reading):
+        return open_source(drifting(2) if data is None else data, **reading).description
+
+    check_boundaries(described(periodic="none"), described())
+    with pytest.raises(UsageError, match="periodic='none'"):
+        check_boundaries(described(drifting(2).assign_attrs(boundary="wall")), described())
+
+
+def test_encoding_says_that_it_found_the_boundary(phaedra, drifting):
+    drifting(3).drop_attrs(deep=False).to_netcdf("in.nc")
+    assert "x, y (found from the data)" in phaedra("inspect in.nc").out
+    assert "--periodic none" in phaedra("encode in.nc --out store").err
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "units", "fits"),
+    [
+        ("level", 850, "hPa", True),
+        ("plev", 85000.0, "Pa", True),
+        ("seed", 3, "", True),
+        ("level", 500, "hPa", False),
+        ("isobaricInhPa", 500.0, "hPa", False),
+        ("height", 850.0, "m", False),
+    ],
+)
+def test_another_level_is_refused(drifting, name, value, units, fits):
+    def at(name, value, units):
+        data = drifting(1).assign_coords({name: ((), value, {"units": units})})
+        return open_source(data).description
+
+    with nullcontext() if fits else pytest.raises(UsageError, match=f"another level: {name} ="):
+        check_levels(at("level", 850.0, "hPa"), at(name, value, units))

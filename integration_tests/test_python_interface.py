@@ -57,10 +57,10 @@ def test_trainings_take_keywords_a_settings_file_and_callbacks(trained, drifting
 
 def test_a_refusal_names_the_keyword_in_python_and_the_flag_in_a_command(refused, drifting):
     drifting(1).to_netcdf("in.nc")
-    with pytest.raises(ps.PhaedraError, match=r"^steps= does not apply without model="):
+    with pytest.raises(ps.PhaedraError, match=r"^`steps` does not apply without `model`\."):
         ps.evaluate("in.nc", steps=2)
     assert "--steps does not apply without --model" in refused("evaluate in.nc --steps 2")
-    with pytest.raises(ps.PhaedraError, match="stride= cannot change it"):
+    with pytest.raises(ps.PhaedraError, match="`stride` cannot change it"):
         ps.inspect(open_source("in.nc"), stride=2)
     with pytest.raises(TypeError, match="Did you mean periodic"):
         ps.encode("in.nc", "store", perodic=True)

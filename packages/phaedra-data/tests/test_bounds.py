@@ -99,7 +99,12 @@ def test_bounds_are_saved_and_older_descriptions_load(tmp_path):
     description.save(tmp_path)
     assert Description.load(tmp_path).channels == description.channels
     record = json.loads((tmp_path / "description.json").read_text())
-    del record["channels"][0]["limits"]
+    del record["channels"][0]["limits"], record["boundaries"], record["vectors"]
     (tmp_path / "description.json").write_text(json.dumps(record))
     older = Description.load(tmp_path)
     assert older.channels[0].bounds == (0, inf) and older.digest() == description.digest()
+
+
+@pytest.mark.parametrize(("values", "wanted"), [(100 * RAMP, (0, inf)), (RAMP - 0.5, (-inf, 1))])
+def test_percentages_and_anomalies_with_a_fractions_name_are_not_clipped(values, wanted):
+    assert bounds(field(values, standard_name="sea_ice_area_fraction", units="1")) == wanted

@@ -174,3 +174,33 @@ def test_a_source_shows_itself_and_a_dict_is_refused(weather):
     assert "t@500 [K]" in text and "12, from 2020-01-01T00:00:00" in text
     with pytest.raises(DataError, match=r"xarray\.Dataset"):
         open_source({"u": np.zeros((4, 4))})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p: {mean: 0, std: 1}\nu: {mean: , std: 1}", "u has no mean"),
+        ('{"u": {"mean": 0, "std": ""}}', "u has no std"),
+        ("u:", "u has no mean"),
+        ("mean: {u: 0, p: 1}\nstd: {u: 1}", "p has no std"),
+        ("u: {mean: [0, 1], std: [1, null]}", "u has no std"),
+        ("u: {mean: [0, 1], std: 1}", "u has 2 means and 1 stds"),
+        ("u: {mean: n/a, std: 1}", "The mean of u is 'n/a'"),
+    ],
+)
+def test_a_bad_value_in_statistics_is_reported_by_its_channel(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text)
+    with pytest.raises(DataError, match=rf"s\.yaml: {message}"):
+        read_statistics(tmp_path / "s.yaml")
+
+
+def test_parameters_in_other_units_are_converted(tmp_path, runs):
+    for name, value, units in (("a", 500.0, "m"), ("b", 2.0, "km")):
+        run = runs.isel(sample=[0]).assign(depth=((), value, {"units": units}))
+        run.to_netcdf(tmp_path / f"{name}.nc")
+    both = open_source(tmp_path, parameters="depth", join="samples")
+    assert both.description.parameters == {"depth": (500, 2000)}
+    once = both.in_units_of(open_source(tmp_path / "b.nc").description)
+    assert once.in_units_of(once.description).description.parameters == {"depth": (0.5, 2)}
+    with pytest.raises(DataError, match="depth has the units m"):
+        both.in_units_of(open_source(runs.assign(depth=((), 1.0, {"units": "s"}))).description)

@@ -13,6 +13,7 @@ import phaedra_data
 from phaedra_data import DataError, DataWarning, ReadOptions, Source
 from phaedra_data.core.grid import RANKS
 from phaedra_data.core.names import listing
+from phaedra_data.ingest.describe.boundaries import boundary_remarks
 from phaedra_stack.errors import UsageError
 from phaedra_stack.words import as_names
 
@@ -59,6 +60,7 @@ def source_of(data: Data, reading: Mapping[str, Any], **defaults: Any) -> Source
     source = opened(data, reading, **defaults)
     if source is not data:
         _warn_of_skipped([source])
+        _warn_of_findings([source])
     return source
 
 
@@ -69,6 +71,7 @@ def sources_of(data: Data | Sequence[Data], reading: Mapping[str, Any]) -> list[
         return [source_of(one, reading) for one in as_list(data)]
     sources = phaedra_data.open_sources(as_list(data), **reading)
     _warn_of_skipped(sources)
+    _warn_of_findings(sources)
     return sources
 
 
@@ -80,7 +83,7 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
     options = {**reading, "parameters": list(parameters)}
     rank = forecaster.description.grid.rank
     try:
-        return source_of(data, options, rank=rank)
+        source = opened(data, options, rank=rank)
     except DataError as error:
         if error.options.get("rank", rank) in (rank, ...):
             raise
@@ -90,6 +93,14 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
             "a model for this with encode $rank and train-ar.",
             rank=error.options["rank"],
         ) from error
+    _warn_of_skipped([source])
+    return source
+
+
+def _warn_of_findings(sources: Sequence[Source]) -> None:
+    """Says what was learnt from the values, and not from the files or the options."""
+    for remark in dict.fromkeys(r for s in sources for r in boundary_remarks(s.description)):
+        warnings.warn(DataWarning(remark.message, **remark.options), stacklevel=4)
 
 
 def _warn_of_skipped(sources: Sequence[Source]) -> None:

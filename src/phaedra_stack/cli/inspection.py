@@ -32,7 +32,7 @@ def source(opened: Source) -> None:
         ["Files", listing(dict.fromkeys(description.origins), 4), "--join"],
         ["Layout", opened.layout or "general", ""],
         ["Grid", str(description.grid), "--dims, --select, --rank"],
-        ["Periodic", listing(wrapping) or "no", "--periodic"],
+        ["Periodic", (listing(wrapping) or "no") + _boundary_basis(description), "--periodic"],
         [
             "Trajectories",
             f"{len(description.lengths)}" + (f": {samples}" if samples else ""),
@@ -58,6 +58,13 @@ def source(opened: Source) -> None:
         say(f"  {name}: {with_flags(why)}")
     for note in opened.notes:
         say(f"\n{with_flags(note)}")
+
+
+def _boundary_basis(description: Description) -> str:
+    bases = description.boundaries
+    if unknown := [dim for dim, basis in bases.items() if basis == "unknown"]:
+        return f" (the data do not tell for {listing(unknown)})"
+    return " (found from the data)" if "data" in bases.values() else ""
 
 
 def _time(description: Description) -> str:

@@ -13,6 +13,7 @@ from phaedra_data.core.names import find
 from phaedra_data.core.times import same_step
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
+from phaedra_stack.forecasting.agreement import check_boundaries, check_levels
 from phaedra_stack.tasks import TASKS, Task
 from phaedra_stack.training.trained import TrainedModel
 
@@ -79,6 +80,8 @@ def _known_match(sources: Sequence[TrainedSource], given: Description, task: Tas
             known, layout = source.description, source.layout
             needed = known if task.reads_predicted else known.only(layout.givens)
             _, orientation = _aligned(needed, given)
+            check_boundaries(known, given)
+            check_levels(known, given)
             if task.in_time and not source.takes_any_step:
                 _check_time_step(known.time_step, given.time_step)
             found = {name: find(name, given.channel_names) for name in known.channel_names}

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from phaedra_data import Description, Moments
+from phaedra_data import Description
 from phaedra_data.core.description import DESCRIPTION_FILE, Statistics
 from phaedra_data.core.names import find
 from phaedra_data.ingest.paths import local_path
-from phaedra_data.statistics.published import PDEGYM_STATISTICS, read_statistics
+from phaedra_data.statistics.published import PDEGYM_STATISTICS, checked_moments, read_statistics
 from phaedra_stack.errors import UsageError
 
 StatisticsLike = str | Path | Mapping[str, tuple[float, float]]
@@ -15,7 +15,7 @@ StatisticsLike = str | Path | Mapping[str, tuple[float, float]]
 
 def load_statistics(given: StatisticsLike) -> Statistics:
     if isinstance(given, Mapping):
-        return {name: Moments(*map(float, pair)) for name, pair in given.items()}
+        return {name: checked_moments(name, *pair) for name, pair in given.items()}
     path = local_path(given)
     if path.is_file():
         return read_statistics(path)

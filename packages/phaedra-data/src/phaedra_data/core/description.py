@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +14,12 @@ import xarray as xr
 
 from phaedra_data.core import times
 from phaedra_data.core.attributes import plain, storable
+from phaedra_data.core.boundaries import Basis
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import Axis, Grid, Orientation
 from phaedra_data.core.names import find, listing
 from phaedra_data.core.projections import grid_mapping_name, same_projection
+from phaedra_data.core.units import unit_conversion
 
 DESCRIPTION_FILE, COORDINATES_FILE = "description.json", "coordinates.nc"
 # The coordinate [sample, time] that holds the times where trajectories do not share them.
@@ -29,7 +31,7 @@ POSITIONAL_NAME = "component"
 # The attributes in which a variable may bring its own statistics.
 DECLARED_STATISTICS = ("global_mean", "global_std")
 # The keys that descriptions of formats 1 and 2 lack.
-_ADDED_IN_FORMAT_3 = ("limits",)
+_ADDED_IN_FORMAT_3 = ("limits", "angle", "boundaries", "vectors")
 
 
 class Moments(NamedTuple):
@@ -49,6 +51,37 @@ class Span(NamedTuple):
     symmetry: int = 0
 
 
+class Angle(NamedTuple):
+    """Marks a variable as the `part` ("sin" or "cos") of the direction called `name`.
+
+    The direction's values run over one `turn` from `start`, in its `units`.
+    """
+
+    name: str
+    part: str
+    start: float
+    turn: float
+    units: str
+    standard_name: str
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Channels that mirroring turns into each other: a vector, a tensor or a pseudo-scalar.
+
+    Attributes:
+        components: The channel for each direction, such as "x" or "xy". A pseudo-scalar's is "".
+        basis: What says so: "option", "file" or "data". "name" means that nothing settles it.
+        axial: It changes sign once more in a mirror, as vorticity does.
+        backwards: The directions in which a component is positive where the coordinate falls.
+    """
+
+    components: Mapping[str, str]
+    basis: str
+    axial: bool = False
+    backwards: str = ""
+
+
 @dataclass(frozen=True)
 class Variable:
     """An array as the file has it. `dtype` is the float type that it is read and written in."""
@@ -56,6 +89,7 @@ class Variable:
     dims: tuple[str, ...]
     dtype: str = "float32"
     attrs: dict[str, Any] = field(default_factory=dict)
+    angle: Angle | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +133,8 @@ class Description:
         parameters: Each named scalar's value for each trajectory.
         own_splits: Each trajectory's split, where the dataset defines one.
         statistics: Each channel's training statistics, once they are known.
+        boundaries: For each axis of the grid, how it is known whether it is periodic.
+        vectors: The channels that are no scalars. None where that was never looked into.
     """
 
     variables: Mapping[str, Variable]
@@ -113,6 +149,8 @@ class Description:
     parameters: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     own_splits: tuple[str, ...] | None = None
     statistics: Statistics = field(default_factory=dict)
+    boundaries: Mapping[str, Basis] = field(default_factory=dict)
+    vectors: tuple[Vector, ...] | None = None
 
     @property
     def channel_names(self) -> list[str]:
@@ -125,6 +163,12 @@ class Description:
     @property
     def has_own_split(self) -> bool:
         return bool(self.own_splits) or FRAME_SPLITS in self.coordinates.variables
+
+    @property
+    def found_periodic(self) -> list[str]:
+        """The axes that nothing declares periodic, and along which the values wrap around."""
+        axes = self.grid.axes
+        return [a.name for a in axes if a.periodic and self.boundaries.get(a.name) == "data"]
 
     @property
     def projection(self) -> Mapping[str, Any]:
@@ -211,6 +255,29 @@ class Description:
             chosen[name] = statistics[known]
         return replace(self, statistics=chosen)
 
+    def with_parameter_units_of(self, other: "Description", whose: str) -> "Description":
+        """The parameters that `other` has too, in the units that they have there."""
+        parameters, coordinates = dict(self.parameters), self.coordinates.copy()
+        for name, values in self.parameters.items():
+            ours, theirs = (find(name, map(str, d.coordinates.variables)) for d in (self, other))
+            if ours is None or theirs is None:
+                continue
+            array = coordinates.variables[ours]
+            given, units = (v.attrs.get("units", "") for v in (array, other.coordinates[theirs]))
+            if (conversion := unit_conversion(given, units)) is None:
+                raise DataError(
+                    f"{name} has the units {given}, which do not convert to those of {whose}, "
+                    f"{units}. Give it in those units or, if the attribute is wrong, correct it."
+                )
+            if conversion.changes_values:
+                # Rounding would put the ends of a model's range just outside it.
+                parameters[name] = tuple(float(f"{v:.14g}") for v in conversion.apply(values))
+                attrs = array.attrs | {"units": units}
+                coordinates[ours] = array.dims, conversion.apply(array.values), attrs
+        if parameters == self.parameters:
+            return self
+        return replace(self, parameters=parameters, coordinates=coordinates)
+
     def align(self, other: "Description", whose: str) -> tuple[list[str], Orientation]:
         """`other`'s name for each of these channels, and how its fields map onto this grid."""
         found = {name: find(name, other.channel_names) for name in self.channel_names}
@@ -279,7 +346,9 @@ class Description:
     def digest(self) -> str:
         """Differs between descriptions of other variables, grids, trajectories or times."""
         # Checkpoints hold this digest, so it covers only what every format has.
-        text = self._to_json(without=_ADDED_IN_FORMAT_3)
+        found = self.found_periodic
+        axes = tuple(replace(a, periodic=False) if a.name in found else a for a in self.grid.axes)
+        text = replace(self, grid=replace(self.grid, axes=axes))._to_json(_ADDED_IN_FORMAT_3)
         return hashlib.sha256(text.encode() + self._time_table.tobytes()).hexdigest()
 
     def save(self, folder: Path) -> None:
@@ -306,17 +375,22 @@ class Description:
     @classmethod
     def _from_record(cls, record: dict[str, Any], coordinates: xr.Dataset) -> "Description":
         # No default stands in for a lost key: an axis would stop being periodic, in silence.
+        older = not record.keys() & _ADDED_IN_FORMAT_3
+        whole = partial(_whole, optional=_ADDED_IN_FORMAT_3 if older else ())
+        variables = {n: Variable(**whole(Variable, v)) for n, v in record["variables"].items()}
         parsed: dict[str, Any] = {
             "variables": {
-                n: Variable(**_whole(Variable, v)) for n, v in record["variables"].items()
+                n: replace(v, angle=v.angle and Angle(*v.angle)) for n, v in variables.items()
             },
-            "grid": Grid(tuple(Axis(**_whole(Axis, axis)) for axis in record["grid"]["axes"])),
+            "grid": Grid(tuple(Axis(**whole(Axis, axis)) for axis in record["grid"]["axes"])),
             "coordinates": times.with_dates(coordinates),
             "parameters": _tuples(record["parameters"]),
             "statistics": {name: Moments(*pair) for name, pair in record["statistics"].items()},
         }
         for key in ("channels", "masks"):
-            parsed[key] = tuple(Channel(**_whole(Channel, channel)) for channel in record[key])
+            parsed[key] = tuple(Channel(**whole(Channel, channel)) for channel in record[key])
+        if record.get("vectors") is not None:
+            parsed["vectors"] = tuple(Vector(**whole(Vector, one)) for one in record["vectors"])
         used = {channel.variable for channel in (*parsed["channels"], *parsed["masks"])}
         if lacking := used - set(parsed["variables"]):
             raise KeyError(min(lacking))
@@ -324,11 +398,11 @@ class Description:
             lacking := {channel.name for channel in parsed["channels"]} - set(parsed["statistics"])
         ):
             raise KeyError(min(lacking))
-        return cls(**_whole(cls, record | parsed))
+        return cls(**whole(cls, record | parsed))
 
 
-def _whole(kind: type, record: dict[str, Any]) -> dict[str, Any]:
-    needed = (member.name for member in fields(kind) if member.name not in _ADDED_IN_FORMAT_3)
+def _whole(kind: type, record: dict[str, Any], optional: Collection[str]) -> dict[str, Any]:
+    needed = (member.name for member in fields(kind) if member.name not in optional)
     return _tuples(record | {name: record[name] for name in needed})
 
 

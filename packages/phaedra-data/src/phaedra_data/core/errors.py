@@ -8,14 +8,14 @@ Spelling = Callable[[str, Any], str]
 
 
 def as_keyword(name: str, value: Any) -> str:
-    return f"{name}=" if value is ... else f"{name}={value!r}"
+    return f"`{name}`" if value is ... else f"{name}={value!r}"
 
 
 class Advice:
     """A message in which `$name` stands for an option, which each interface spells its own way.
 
     `Advice("Pass $stride.", stride=2)` reads "Pass stride=2." in Python. The value `...` names an
-    option without suggesting a value.
+    option without suggesting a value, and reads "Pass `stride`."
     """
 
     def __init__(self, message: str = "", /, **options: Any) -> None:

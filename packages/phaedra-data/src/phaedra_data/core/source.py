@@ -53,7 +53,8 @@ class Source:
         return [name for name, why in self.skipped.items() if not isinstance(why, RoutineRemark)]
 
     def in_units_of(self, other: Description, whose: str = "the model") -> "Source":
-        """The same data, with each channel that `other` has too in the units that it has there."""
+        """The same data, with the channels and parameters that `other` has too in its units."""
+        description = self.description.with_parameter_units_of(other, whose)
         variables, conversions = dict(self.description.variables), {}
         for wanted in other.channel_names:
             if (name := find(wanted, self.description.channel_names)) is None:
@@ -70,7 +71,8 @@ class Source:
                 variables[variable] = replace(variables[variable], attrs=attrs | {"units": units})
                 conversions[variable] = conversion
         if not conversions:
-            return self
+            same = description is self.description
+            return self if same else replace(self, description=description)
         by_name = {
             c.name: conversions[c.variable]
             for c in self.description.channels
@@ -80,9 +82,7 @@ class Source:
             c.within(*sorted(by_name[c.name].apply(c.bounds))) if c.name in by_name else c
             for c in self.description.channels
         )
-        description = replace(
-            self.description, variables=variables, channels=channels, statistics={}
-        )
+        description = replace(description, variables=variables, channels=channels, statistics={})
         return replace(self, description=description, reader=_Converted(self.reader, by_name))
 
     def with_statistics(self, statistics: Statistics) -> "Source":

@@ -19,10 +19,13 @@ from phaedra_data.ingest.combine.concatenate import join
 from phaedra_data.ingest.combine.dataset_splits import with_published_split
 from phaedra_data.ingest.combine.file_reader import Joined
 from phaedra_data.ingest.contents import Contents
-from phaedra_data.ingest.describe.bounds import with_bounds
+from phaedra_data.ingest.describe.boundaries import boundary_remarks, with_boundaries
+from phaedra_data.ingest.describe.bounds import with_bounds, without_broken_fractions
 from phaedra_data.ingest.describe.one_file import Part, check_frame_count, describe
 from phaedra_data.ingest.describe.prepare import load_contents, prepare
+from phaedra_data.ingest.describe.sample import Sample
 from phaedra_data.ingest.formats import reading
+from phaedra_data.ingest.layouts.authors_tokens import holds_authors_tokens
 from phaedra_data.ingest.layouts.pdegym import repeated_files
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.paths import Listing, short_names, stamp_of
@@ -106,7 +109,7 @@ def _describe_files(data: SourceLike, options: ReadOptions) -> _Described:
 
 
 def _assemble(described: _Described, options: ReadOptions) -> Source:
-    joined, used = join(described.parts, options.join)
+    joined, used = join(_in_one_unit(described.parts), options.join)
     joined = subset(Joined(with_published_split(joined.description, used), joined.read), options)
     description = with_bounds(joined.description, [part.description for part in used], options)
     description = with_roles(description, options)
@@ -115,7 +118,7 @@ def _assemble(described: _Described, options: ReadOptions) -> Source:
     _warn_of_spacing(description)
     unused = {p.contents.origin for p in described.parts} - {p.contents.origin for p in used}
     repeats = dict.fromkeys(sorted(unused), Remark("another file has frames at all its times"))
-    return Source(
+    source = Source(
         description,
         joined.read,
         options.hole_value,
@@ -125,6 +128,28 @@ def _assemble(described: _Described, options: ReadOptions) -> Source:
         skipped=described.skipped | repeats,
         files=(*described.listing.files, *described.listing.containers),
     )
+    return source if holds_authors_tokens(description) else _with_physics(source, joined, options)
+
+
+def _in_one_unit(parts: list[Part]) -> list[Part]:
+    """Every file's parameters take the units that they have in the first."""
+    first, converted = parts[0], []
+    for part in parts:
+        with reading(part.contents.origin):
+            same = part.description.with_parameter_units_of(
+                first.description, first.contents.origin
+            )
+        converted.append(replace(part, description=same))
+    return converted
+
+
+def _with_physics(source: Source, stated: Joined, options: ReadOptions) -> Source:
+    """Learns from a sample of the fields what neither the files nor the options declare."""
+    sample, by_option = Sample(source), options.periodic is not None
+    description = with_boundaries(source.description, stated.description.grid, sample, by_option)
+    description = without_broken_fractions(description, sample, options)
+    notes = (*source.notes, *boundary_remarks(description))
+    return replace(source, description=description, notes=notes)
 
 
 def _check(description: Description, options: ReadOptions) -> None:

@@ -11,6 +11,8 @@ from phaedra_data.core.grid import RANKS
 from phaedra_data.core.names import find
 
 JOINS = ("auto", "time", "samples")
+_EVERY_AXIS = dict.fromkeys(("all", "true", "yes", "on"), True)
+_EVERY_AXIS |= dict.fromkeys(("none", "false", "no", "off"), False)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class ReadOptions:
         stride: Keep every n-th frame.
         join: Whether files with the same variables follow each other in `time`, or are `samples`.
         rename: New names for variables, channels or axes. The other options use the new names.
-        periodic: True, False, or the names of the periodic axes. By default, what the file says.
+        periodic: True or "all", False or "none", or the names of the periodic axes. By default,
+            what the file says or else what the data show.
         mask: A variable that is above one half at the holes, or "NAME=VALUE" for holes at a value.
         parameters: Scalars of each trajectory, read from variables or attributes.
         non_negative: Variables that must not go below zero in decoding and in forecasts.
@@ -53,6 +56,7 @@ class ReadOptions:
                 object.__setattr__(
                     self, name, [word.strip() for word in text.split(",") if word.strip()]
                 )
+        object.__setattr__(self, "periodic", _periodic(self.periodic))
         object.__setattr__(self, "bounds", _bounds(self.bounds))
         if self.stride < 1:
             raise DataError(f"$stride is {self.stride}. Give a whole number from 1.", stride=...)
@@ -87,6 +91,18 @@ class ReadOptions:
         asked = {found for name in self.variables if (found := find(name.partition("@")[0], known))}
         mask = asked and self.mask_variable and find(self.mask_variable, known)
         return asked | {mask} if mask else asked
+
+
+def _periodic(given: Any) -> bool | list[str] | None:
+    if given is None or not isinstance(given, Iterable):
+        return None if given is None else bool(given)
+    names = list(given)
+    if not all(isinstance(name, str) for name in names):
+        raise DataError(
+            "$periodic is not a list of names. Name the periodic axes, or give True or False.",
+            periodic=given,
+        )
+    return _EVERY_AXIS.get(",".join(names).lower(), names)
 
 
 def _bounds(given: Any) -> dict[str, tuple[float | None, float | None]]:

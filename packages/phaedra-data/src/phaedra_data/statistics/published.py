@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,7 @@ def declared_statistics(description: Description) -> Statistics | None:
         name: [held.get(key) for key in DECLARED_STATISTICS] for name, held in attrs.items()
     }
     numbers = all(isinstance(value, int | float) for pair in declared.values() for value in pair)
-    return {name: _moments(name, *pair) for name, pair in declared.items()} if numbers else None
+    return {n: checked_moments(n, *pair) for n, pair in declared.items()} if numbers else None
 
 
 def read_statistics(file: Path) -> Statistics:
@@ -138,24 +139,26 @@ def read_statistics(file: Path) -> Statistics:
     try:
         table = yaml.safe_load(file.read_bytes())
         table = {
-            str(key).lower() if str(key).lower() in ("mean", "std") else str(key): value
+            str(key).strip().lower() if _is_moment(key) else str(key).strip(): value
             for key, value in table.items()
         }
         if "mean" in table and "std" in table:
             table = {
-                name: {"mean": mean, "std": table["std"][name]}
-                for name, mean in table["mean"].items()
+                name: {key: table[key].get(name) for key in ("mean", "std")}
+                for name in table["mean"] | table["std"]
             }
         statistics = {}
         for name, entry in table.items():
-            pair: Mapping[str, Any] = {key.lower(): value for key, value in entry.items()}
-            shape = np.shape(pair["mean"])
+            pair = _pair(name, entry)
+            shape = pair[0].shape
             for position, index in enumerate(np.ndindex(shape)):
-                moments = _moments(name, *(np.array(pair[key])[index] for key in ("mean", "std")))
+                moments = checked_moments(name, *(values[index] for values in pair))
                 if max(shape, default=0) <= 3:
                     statistics[component_name(str(name), index)] = moments
                 if shape:
                     statistics[f"{name}@{position}"] = moments
+    except DataError as error:
+        raise error.prefixed(str(file)) from None
     except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise DataError(
             f"{file} does not hold statistics ({' '.join(str(error).split())}). Write a line for "
@@ -164,10 +167,35 @@ def read_statistics(file: Path) -> Statistics:
     return statistics
 
 
-def _moments(name: str, mean: Any, std: Any) -> Moments:
-    moments = Moments(float(mean), float(std))
+def _is_moment(key: object) -> bool:
+    return str(key).strip().lower() in ("mean", "std")
+
+
+def _pair(name: str, entry: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A channel's means and deviations, as they were written."""
+    items = entry.items() if isinstance(entry, Mapping) else ()
+    known = {str(key).strip().lower(): value for key, value in items}
+    mean, std = (np.array(known.get(key), object) for key in ("mean", "std"))
+    if mean.shape != std.shape or not mean.size:
+        raise DataError(f"{name} has {mean.size} means and {std.size} stds. Give one of each.")
+    return mean, std
+
+
+def checked_moments(name: str, mean: Any, std: Any) -> Moments:
+    """Refuses a value that is missing, no number or impossible, by its channel's name."""
+    moments = Moments(_number(name, "mean", mean), _number(name, "std", std))
     if not np.isfinite(moments).all() or moments.std < 0:
         raise DataError(
-            f"{name} has the mean {mean} and the std {std}, which must be finite and not negative"
+            f"{name} has the mean {mean} and the std {std}. Both must be finite, and the std not "
+            "negative."
         )
     return moments
+
+
+def _number(name: str, kind: str, value: Any) -> float:
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError):
+            return float(value)
+    empty = value is None or not str(value).strip()
+    cause = f"{name} has no {kind}" if empty else f"The {kind} of {name} is {value!r}"
+    raise DataError(f"{cause}. Give it a number, as in  {name}: {{mean: 0.0, std: 1.5}}")

@@ -10,6 +10,7 @@ from phaedra_data.core.attributes import plain
 from phaedra_data.core.description import Channel, Description
 from phaedra_data.core.names import require
 from phaedra_data.core.units import unit_conversion
+from phaedra_data.ingest.describe.sample import Sample
 from phaedra_data.ingest.options import ReadOptions
 
 # CF's standard names of parts of a whole, but not those of their changes or errors.
@@ -17,6 +18,8 @@ _FRACTION = re.compile(
     r"(?!.*(tendency|anomaly|change|difference|product|ratio_of|derivative|integral))"
     r"(\w*(area_fraction|albedo)\w*|\w*(mass|mole|volume)_fraction\w*|fraction_of_\w+)"
 )
+# A model's own fractions overshoot by up to this share.
+_SLACK = 0.05
 
 
 def declared_bounds(attrs: Mapping[Any, Any]) -> tuple[float, float]:
@@ -53,6 +56,27 @@ def with_bounds(
             _overridden(c, low, high) if name in (c.name, c.variable) else c for c in channels
         ]
     return replace(description, channels=tuple(channels))
+
+
+def without_broken_fractions(
+    description: Description, sample: Sample, options: ReadOptions
+) -> Description:
+    """Percentages and anomalies often keep a fraction's name and units, and must not be clipped."""
+    names = dict.fromkeys([*description.variables, *description.channel_names])
+    declared = {require(typed, names, "variable") for typed in options.bounds}
+    channels = description.channels
+    for name, variable in description.variables.items():
+        whole = fraction_bounds(variable.attrs)[1]
+        own = [c for c in channels if c.variable == name and not declared & {name, c.name}]
+        if whole == math.inf or not own:
+            continue
+        fields = sample.fields(own[0].name) / whole
+        below, above = (fields < -_SLACK).any(), (fields > 1 + _SLACK).any()
+        low, high = own[0].bounds
+        low = -math.inf if below and low == 0 and not own[0].non_negative else low
+        high = math.inf if above and high == whole else high
+        channels = tuple(c.within(low, high) if c in own else c for c in channels)
+    return replace(description, channels=channels)
 
 
 def _widened(channel: Channel, others: set[tuple[float, float]]) -> Channel:

@@ -11,6 +11,7 @@ import xarray as xr
 from phaedra_data.core import limits
 from phaedra_data.core.attributes import netcdf_attributes, plain
 from phaedra_data.core.axes import HORIZONTAL, VERTICAL, Role, Roles, is_longitude, spatial_dims
+from phaedra_data.core.boundaries import stated_periodic
 from phaedra_data.core.description import Channel, Description, Variable
 from phaedra_data.core.errors import DataError, Remark
 from phaedra_data.core.grid import Axis, Grid
@@ -70,16 +71,18 @@ def describe(contents: Contents, options: ReadOptions) -> tuple[Contents, Descri
     samples = {dim: dataset.sizes[dim] for dim in sample_dims}
     count, length = math.prod(samples.values()), dataset.sizes[time_dim] if time_dim else 1
     _check_sizes(dataset, fields, count, length)
+    wraps = {dim: _stated_periodic(dataset, dim, fields.space, contents) for dim in fields.space}
     return contents, Description(
         variables={name: _variable(dataset.variables[name]) for name in fields.dims},
         channels=tuple(c for n in fields.dims for c in _channels(dataset, n, levels, contents)),
-        grid=Grid(tuple(_axis(dataset, dim, roles[dim], contents) for dim in fields.space)),
+        grid=Grid(tuple(_axis(dataset, dim, roles[dim], wraps[dim]) for dim in fields.space)),
         samples=samples,
         time_dim=time_dim,
         lengths=(length,) * count,
         origins=(contents.origin,) * count,
         coordinates=_coordinates(dataset, fields.dims, fields.space),
         parameters=_parameters(dataset, [*options.parameters, *contents.parameters], samples),
+        boundaries={dim: "file" for dim in fields.space if wraps[dim] is not None},
     )
 
 
@@ -135,24 +138,33 @@ def check_frame_count(trajectories: int, frames: int) -> None:
         )
 
 
-def _axis(dataset: xr.Dataset, dim: str, role: Role | None, contents: Contents) -> Axis:
-    size = dataset.sizes[dim]
-    numeric = dim in dataset.coords and dataset[dim].dtype.kind in "iuf"
-    values = dataset[dim].values.astype(float) if numeric else None
-    if values is not None and not (np.isfinite(values).all() and len(np.unique(values)) == size):
-        values = None
+def _axis(dataset: xr.Dataset, dim: str, role: Role | None, periodic: bool | None) -> Axis:
+    values = _positions(dataset, dim)
     degrees = values is not None and is_longitude(dataset, dim)
-    if contents.periodic is not None:
-        periodic = dim in contents.periodic
-    elif degrees and values is not None and size > 1:
-        step = np.median(abs(np.diff(values)))
-        periodic = bool(abs(step * size - 360) < step / 2)
-    else:
-        # For all axes, or for each as in "x: periodic y: wall".
-        stated = str(dataset.attrs.get("boundary")).lower()
-        periodic = stated == "periodic" or f" {dim.lower()}: periodic" in f" {stated}"
     known = None if values is None else tuple(values.tolist())
-    return Axis(dim, size, _DIRECTIONS.get(role), periodic, known, degrees)
+    return Axis(dim, dataset.sizes[dim], _DIRECTIONS.get(role), bool(periodic), known, degrees)
+
+
+def _positions(dataset: xr.Dataset, dim: str) -> np.ndarray | None:
+    if dim not in dataset.coords or dataset[dim].dtype.kind not in "iuf":
+        return None
+    values = dataset[dim].values.astype(float)
+    return values if np.isfinite(values).all() and len(np.unique(values)) == len(values) else None
+
+
+def _stated_periodic(
+    dataset: xr.Dataset, dim: str, space: Collection[str], contents: Contents
+) -> bool | None:
+    """By the layout, the longitudes or the attribute. None where none of them tells."""
+    if contents.periodic is not None:
+        return dim in contents.periodic
+    around = {d: _positions(dataset, d) for d in space if is_longitude(dataset, d)}
+    if (values := around.get(dim)) is not None and len(values) > 1:
+        step = np.median(abs(np.diff(values)))
+        return bool(abs(step * len(values) - 360) < step / 2)
+    stated = stated_periodic(dataset.attrs, dim)
+    # Beside longitudes there are latitudes and heights, which never wrap around.
+    return bool(stated) if any(v is not None for v in around.values()) else stated
 
 
 def _channels(

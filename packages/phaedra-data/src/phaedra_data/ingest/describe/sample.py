@@ -1,0 +1,53 @@
+"""A few fields of a source, from which to learn what its files do not declare."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from phaedra_data.core.errors import DataError
+from phaedra_data.core.source import Source
+
+# A test looks at no more channels than this.
+MOST_CHANNELS = 8
+_POINTS, _LARGEST_FIELD = 2**23, 2**24
+_MOST_PAIRS = {1: 32, 2: 8, 3: 4}
+
+
+@dataclass
+class Sample:
+    """Pairs of consecutive frames, spread over the trajectories and over time."""
+
+    source: Source
+    _read: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def places(self) -> list[tuple[int, tuple[int, ...]]]:
+        """Each pair's trajectory and frames. Steady data have single frames."""
+        description = self.source.description
+        lengths, points = description.lengths, math.prod(description.grid.size)
+        if points > _LARGEST_FIELD:
+            return []
+        span = min(2, *lengths)
+        pairs = _POINTS // (span * points * min(len(description.channels), MOST_CHANNELS))
+        count = min(max(pairs, 1), _MOST_PAIRS[description.grid.rank])
+        places = set()
+        for i in range(count):
+            # Steps of the golden ratio spread the times evenly, and begin with the last.
+            trajectory, share = i * len(lengths) // count, 0.618 * i % 1
+            start = lengths[trajectory] - span - int(share * (lengths[trajectory] - span + 1))
+            places.add((trajectory, tuple(range(start, start + span))))
+        return sorted(places)
+
+    def fields(self, name: str) -> np.ndarray:
+        """One channel, [pairs, frames, *grid]. There is no pair if it cannot be read."""
+        if name not in self._read:
+            try:
+                read = [[self.source.field(i, t, name) for t in times] for i, times in self.places]
+            except DataError:
+                # Whoever reads that frame gets the message.
+                read = []
+            empty = np.empty((0, 1, *self.source.description.grid.size))
+            self._read[name] = np.array(read) if read else empty
+        return self._read[name]
