@@ -11,9 +11,11 @@ import xarray as xr
 
 import phaedra_data
 from phaedra_data import DataError, DataWarning, ReadOptions, Source
+from phaedra_data.core.errors import Remark
 from phaedra_data.core.grid import RANKS
 from phaedra_data.core.names import listing
 from phaedra_data.ingest.describe.boundaries import boundary_remarks
+from phaedra_data.ingest.describe.directions import direction_remarks
 from phaedra_stack.errors import UsageError
 from phaedra_stack.words import as_names
 
@@ -60,7 +62,7 @@ def source_of(data: Data, reading: Mapping[str, Any], **defaults: Any) -> Source
     source = opened(data, reading, **defaults)
     if source is not data:
         _warn_of_skipped([source])
-        _warn_of_findings([source])
+        _warn_of(boundary_remarks(source.description) + direction_remarks(source.description))
     return source
 
 
@@ -71,7 +73,8 @@ def sources_of(data: Data | Sequence[Data], reading: Mapping[str, Any]) -> list[
         return [source_of(one, reading) for one in as_list(data)]
     sources = phaedra_data.open_sources(as_list(data), **reading)
     _warn_of_skipped(sources)
-    _warn_of_findings(sources)
+    for description in (source.description for source in sources):
+        _warn_of(boundary_remarks(description) + direction_remarks(description))
     return sources
 
 
@@ -94,12 +97,13 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
             rank=error.options["rank"],
         ) from error
     _warn_of_skipped([source])
+    if any(variable.angle for variable in forecaster.description.variables.values()):
+        _warn_of(direction_remarks(source.description))
     return source
 
 
-def _warn_of_findings(sources: Sequence[Source]) -> None:
-    """Says what was learnt from the values, and not from the files or the options."""
-    for remark in dict.fromkeys(r for s in sources for r in boundary_remarks(s.description)):
+def _warn_of(remarks: Iterable[Remark]) -> None:
+    for remark in remarks:
         warnings.warn(DataWarning(remark.message, **remark.options), stacklevel=4)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from phaedra_ar import SequenceLayout
 from phaedra_ar.rollouts import State
 from phaedra_data import DataError, Description, Moments
+from phaedra_data.core.angles import directions_as_in
 from phaedra_data.core.grid import Axis, Orientation
 from phaedra_data.core.names import find
 from phaedra_data.core.times import same_step
@@ -67,8 +68,12 @@ def _known_match(sources: Sequence[TrainedSource], given: Description, task: Tas
 
     Otherwise a compressible flow that lacks its pressure would pass for an incompressible one.
     """
+    seen = {id(s): directions_as_in(s.description, given) for s in sources}
     shared = [
-        sum(find(name, given.channel_names) is not None for name in s.description.channel_names)
+        sum(
+            find(name, seen[id(s)].channel_names) is not None
+            for name in s.description.channel_names
+        )
         for s in sources
     ]
     closest = [s for s, count in zip(sources, shared, strict=True) if count == max(shared)]
@@ -77,7 +82,7 @@ def _known_match(sources: Sequence[TrainedSource], given: Description, task: Tas
     fitting, refusals = [], []
     for source in closest:
         try:
-            known, layout = source.description, source.layout
+            known, layout, given = source.description, source.layout, seen[id(source)]
             needed = known if task.reads_predicted else known.only(layout.givens)
             _, orientation = _aligned(needed, given)
             check_boundaries(known, given)

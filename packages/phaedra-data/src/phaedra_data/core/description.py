@@ -40,6 +40,7 @@ class Moments(NamedTuple):
 
 
 Statistics = Mapping[str, Moments]
+_OF_A_SINE = Moments(0.0, math.sqrt(0.5))
 
 
 class Span(NamedTuple):
@@ -245,7 +246,11 @@ class Description:
         chosen = {}
         for channel in self.channels:
             name, listed = channel.name, self.variables[channel.variable].attrs.get(POSITIONAL_NAME)
-            if (known := listed if str(listed) in statistics else find(name, statistics)) is None:
+            known = listed if str(listed) in statistics else find(name, statistics)
+            if known is None and self.variables[channel.variable].angle:
+                chosen[name] = _OF_A_SINE
+                continue
+            if known is None:
                 raise DataError(
                     f"The statistics lack {name!r}; they cover {listing(statistics)}. "
                     "Add it, leave it out with $variables, or match the names with $rename.",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from phaedra_data.core.angles import with_directions_of
 from phaedra_data.core.description import DECLARED_STATISTICS, Channel, Description, Statistics
 from phaedra_data.core.errors import DataError, RoutineRemark
 from phaedra_data.core.names import find, listing
@@ -54,7 +55,13 @@ class Source:
 
     def in_units_of(self, other: Description, whose: str = "the model") -> "Source":
         """The same data, with the channels and parameters that `other` has too in its units."""
-        description = self.description.with_parameter_units_of(other, whose)
+        description, reader = with_directions_of(other, self.description, self.reader)
+        description = description.with_parameter_units_of(other, whose)
+        if description is self.description:
+            return self._converted(other, whose)
+        return replace(self, description=description, reader=reader)._converted(other, whose)
+
+    def _converted(self, other: Description, whose: str) -> "Source":
         variables, conversions = dict(self.description.variables), {}
         for wanted in other.channel_names:
             if (name := find(wanted, self.description.channel_names)) is None:
@@ -71,8 +78,7 @@ class Source:
                 variables[variable] = replace(variables[variable], attrs=attrs | {"units": units})
                 conversions[variable] = conversion
         if not conversions:
-            same = description is self.description
-            return self if same else replace(self, description=description)
+            return self
         by_name = {
             c.name: conversions[c.variable]
             for c in self.description.channels
@@ -82,7 +88,9 @@ class Source:
             c.within(*sorted(by_name[c.name].apply(c.bounds))) if c.name in by_name else c
             for c in self.description.channels
         )
-        description = replace(description, variables=variables, channels=channels, statistics={})
+        description = replace(
+            self.description, variables=variables, channels=channels, statistics={}
+        )
         return replace(self, description=description, reader=_Converted(self.reader, by_name))
 
     def with_statistics(self, statistics: Statistics) -> "Source":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from phaedra_data.core.angles import split
 from phaedra_data.core.description import OWN_TIMES, Description
 from phaedra_data.core.errors import DataError, DataWarning, Remark, RoutineRemark
 from phaedra_data.core.limits import MAX_FRAME_POINTS
@@ -21,6 +22,7 @@ from phaedra_data.ingest.combine.file_reader import Joined
 from phaedra_data.ingest.contents import Contents
 from phaedra_data.ingest.describe.boundaries import boundary_remarks, with_boundaries
 from phaedra_data.ingest.describe.bounds import with_bounds, without_broken_fractions
+from phaedra_data.ingest.describe.directions import direction_remarks, find_directions
 from phaedra_data.ingest.describe.one_file import Part, check_frame_count, describe
 from phaedra_data.ingest.describe.prepare import load_contents, prepare
 from phaedra_data.ingest.describe.sample import Sample
@@ -146,9 +148,13 @@ def _in_one_unit(parts: list[Part]) -> list[Part]:
 def _with_physics(source: Source, stated: Joined, options: ReadOptions) -> Source:
     """Learns from a sample of the fields what neither the files nor the options declare."""
     sample, by_option = Sample(source), options.periodic is not None
+    if angles := find_directions(source.description, sample):
+        description, reader = split(source.description, source.reader, angles)
+        source = replace(source, description=description, reader=reader)
+        sample = Sample(source)
     description = with_boundaries(source.description, stated.description.grid, sample, by_option)
     description = without_broken_fractions(description, sample, options)
-    notes = (*source.notes, *boundary_remarks(description))
+    notes = (*source.notes, *boundary_remarks(description), *direction_remarks(description))
     return replace(source, description=description, notes=notes)
 
 

@@ -123,12 +123,17 @@ def _set_named_by(file: str) -> str | None:
 
 def declared_statistics(description: Description) -> Statistics | None:
     """The attributes `global_mean` and `global_std`, if every variable has them."""
-    attrs = {c.name: description.variables[c.variable].attrs for c in description.channels}
+    variables = {c.name: description.variables[c.variable] for c in description.channels}
+    attrs = {name: variable.attrs for name, variable in variables.items() if not variable.angle}
     declared = {
         name: [held.get(key) for key in DECLARED_STATISTICS] for name, held in attrs.items()
     }
     numbers = all(isinstance(value, int | float) for pair in declared.values() for value in pair)
-    return {n: checked_moments(n, *pair) for n, pair in declared.items()} if numbers else None
+    return (
+        {n: checked_moments(n, *pair) for n, pair in declared.items()}
+        if numbers and declared
+        else None
+    )
 
 
 def read_statistics(file: Path) -> Statistics:

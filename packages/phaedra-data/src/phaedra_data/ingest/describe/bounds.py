@@ -8,7 +8,7 @@ from typing import Any
 
 from phaedra_data.core.attributes import plain
 from phaedra_data.core.description import Channel, Description
-from phaedra_data.core.names import require
+from phaedra_data.core.names import find, require
 from phaedra_data.core.units import unit_conversion
 from phaedra_data.ingest.describe.sample import Sample
 from phaedra_data.ingest.options import ReadOptions
@@ -63,7 +63,7 @@ def without_broken_fractions(
 ) -> Description:
     """Percentages and anomalies often keep a fraction's name and units, and must not be clipped."""
     names = dict.fromkeys([*description.variables, *description.channel_names])
-    declared = {require(typed, names, "variable") for typed in options.bounds}
+    declared = {find(typed, names) for typed in options.bounds}
     channels = description.channels
     for name, variable in description.variables.items():
         whole = fraction_bounds(variable.attrs)[1]
