@@ -153,6 +153,10 @@ class Description:
     boundaries: Mapping[str, Basis] = field(default_factory=dict)
     vectors: tuple[Vector, ...] | None = None
 
+    def __post_init__(self) -> None:
+        # The grid finds its latitudes and longitudes among the coordinates.
+        object.__setattr__(self, "grid", Grid(self.grid.axes, self.coordinates))
+
     @property
     def channel_names(self) -> list[str]:
         return [channel.name for channel in self.channels]
@@ -353,7 +357,7 @@ class Description:
         # Checkpoints hold this digest, so it covers only what every format has.
         found = self.found_periodic
         axes = tuple(replace(a, periodic=False) if a.name in found else a for a in self.grid.axes)
-        text = replace(self, grid=replace(self.grid, axes=axes))._to_json(_ADDED_IN_FORMAT_3)
+        text = replace(self, grid=Grid(axes))._to_json(_ADDED_IN_FORMAT_3)
         return hashlib.sha256(text.encode() + self._time_table.tobytes()).hexdigest()
 
     def save(self, folder: Path) -> None:

@@ -29,7 +29,7 @@ def with_boundaries(
         else:
             bases[axis.name] = "file" if declared else "unknown" if found is None else "data"
         axes.append(axis if by_option else replace(axis, periodic=bool(found)))
-    return replace(description, grid=replace(description.grid, axes=tuple(axes)), boundaries=bases)
+    return replace(description, grid=Grid(tuple(axes)), boundaries=bases)
 
 
 def boundary_remarks(description: Description) -> list[Remark]:

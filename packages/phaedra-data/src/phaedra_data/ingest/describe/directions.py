@@ -15,7 +15,7 @@ _WIDTHS = re.compile(r"spread|width|deviation|std|error|uncertain|zenith|elevati
 
 
 def find_directions(description: Description, sample: Sample) -> list[Angle]:
-    """Angles that are named as directions, or whose neighbouring points lie a turn apart."""
+    """Angles that are named as directions, or whose neighbouring values lie a turn apart."""
     found = []
     for channel in {channel.variable: channel for channel in description.channels}.values():
         name, attrs = channel.variable, description.variables[channel.variable].attrs
@@ -29,7 +29,7 @@ def find_directions(description: Description, sample: Sample) -> list[Angle]:
         # An angle that counts its turns has no jump.
         if (abs(fields) > 1.01 * turn).any():
             continue
-        axes = range(-description.grid.rank, 0)
+        axes = range(1, fields.ndim)
         jumps = any((abs(np.diff(fields, axis=axis)) > 0.9 * turn).any() for axis in axes)
         if standard or _WORDS.search(text) or jumps:
             signed = -turn < channel.bounds[0] < 0 or bool((fields < -0.01 * turn).any())
