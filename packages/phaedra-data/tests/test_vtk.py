@@ -1,6 +1,7 @@
 """Files that the VTK library itself writes."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -67,3 +68,47 @@ def test_volumes_are_timed_by_their_numbers_or_by_a_collection(tmp_path, noise):
         source = open_source(path, rank=3)
         assert source.description.times(0).tolist() == [0, 0.25]
         np.testing.assert_array_equal(source.field(0, 1, "rho"), rho[1])
+
+
+def write_cells(path, title, name, x, y, values):
+    """A legacy file of one array on the cells between the edges `x` and `y`."""
+    lines = ["# vtk DataFile Version 2.0", title, "ASCII", "DATASET RECTILINEAR_GRID"]
+    lines.append(f"DIMENSIONS {len(x)} {len(y)} 1")
+    for dim, edges in zip("XYZ", (x, y, [0]), strict=True):
+        lines += [f"{dim}_COORDINATES {len(edges)} float", " ".join(map(str, edges))]
+    lines += [f"CELL_DATA {values.size}", f"SCALARS {name} float", "LOOKUP_TABLE default"]
+    path.write_text("\n".join([*lines, " ".join(map(str, values.flat)), ""]))
+
+
+@pytest.mark.parametrize("coarser", [1, 2])
+def test_athenas_blocks_are_one_timed_field(tmp_path, noise, coarser):
+    rho = noise(2, 4, 12)
+    rho[..., 8:] = rho[:, ::coarser, 8::coarser].repeat(coarser, 1).repeat(coarser, 2)
+    for frame, (block, left, step) in product(range(2), [(10, 0, 1), (2, 4, 1), (3, 8, coarser)]):
+        title = f"# Athena++ data at time={frame / 4:e}  cycle=7  variables=prim"
+        edges, values = np.arange(0, 5, step), rho[frame, ::step, left : left + 4 : step]
+        path = tmp_path / f"blast.block{block}.out1.0000{frame}.vtk"
+        write_cells(path, title, "rho", (left + edges) / 10, edges / 10, values)
+    source = open_source(tmp_path)
+    assert source.description.times(0).tolist() == [0, 0.25] and len(source.files) == 6
+    np.testing.assert_allclose(source.description.grid.axes[1].values[-2:], [1.05, 1.15])
+    np.testing.assert_array_equal([source.field(0, t, "rho") for t in range(2)], rho)
+    (tmp_path / "blast.block2.out1.00001.vtk").unlink()
+    with pytest.raises(DataError, match="some files are missing"):
+        open_source(tmp_path)
+
+
+@pytest.mark.parametrize("title", ["PLUTO 4.4 VTK Data", "time = {}"])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_file_for_each_variable_and_dump(tmp_path, noise, title, count):
+    fields = {"prs": noise(count, 4, 5), "rho": noise(3, 4, 5)}
+    for name, frames in fields.items():
+        for i, values in enumerate(frames):
+            path = tmp_path / f"{name}.{i:04}.vtk"
+            write_cells(path, title.format(i), name, range(6), range(5), values)
+    if count == 3:
+        np.testing.assert_array_equal(open_source(tmp_path).frame(0, 2)[0], fields["prs"][2])
+        return
+    with pytest.raises(DataError, match=f"prs.*{count} frames against 3"):
+        open_source(tmp_path)
+    assert open_source(tmp_path, variables="rho").description.lengths == (3,)

@@ -11,6 +11,7 @@ from pathlib import Path
 from phaedra_data.core.errors import DataError, Remark, RoutineRemark
 from phaedra_data.core.names import listing, natural_order
 from phaedra_data.ingest.formats import FORMATS, SUFFIXES, is_other_format, reading, vtk, why_unread
+from phaedra_data.ingest.formats.vtk_blocks import blocks_of
 from phaedra_data.ingest.formats.zarr_stores import is_zarr, unpack_tar
 
 _AMBIGUOUS = {".hdf", ".cdf", ".zip"}
@@ -38,7 +39,9 @@ class Listing:
         found = cls()
         for path in (match for text in paths for match in _matches(str(text))):
             found._add(path.absolute())
-        pieces = {piece for file in found.files for piece in vtk.pieces_of(file)}
+        # The first block of a dump stands for all of them.
+        found.files = list({blocks_of(file)[0] for file in found.files})
+        pieces = {p for f in found.files for p in (*vtk.pieces_of(f), *blocks_of(f)[1:])}
         found.containers += pieces
         found.files = sorted(set(found.files) - pieces, key=lambda f: (natural_order(f), f))
         if not found.files:

@@ -1,6 +1,5 @@
 """Which files are one trajectory, in which order, and which of their frames are repeats."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ import xarray as xr
 from phaedra_data.core import times
 from phaedra_data.core.errors import DataError, Remark
 from phaedra_data.ingest.combine.file_reader import PartReader
+from phaedra_data.ingest.combine.runs import runs
 from phaedra_data.ingest.contents import step_number
 from phaedra_data.ingest.describe.one_file import Part
 from phaedra_data.ingest.describe.timing import date_in_path, stated_time
@@ -49,7 +49,12 @@ class _Timed(NamedTuple):
 
 
 def trajectories(parts: Sequence[Part], how: str) -> list[list[Part]]:
-    """The parts of each trajectory: all of them, those of one folder, or one alone."""
+    """The parts of each trajectory. Those of different members or forecasts never share one."""
+    return [chain for run in runs(parts, by_start=how == "auto") for chain in _chains(run, how)]
+
+
+def _chains(parts: Sequence[Part], how: str) -> list[list[Part]]:
+    """All of the parts, those of each folder, or each alone."""
     apart = [[part] for part in parts]
     if len(parts) == 1 or (how == "auto" and any(part.contents.whole_runs for part in parts)):
         return apart
@@ -107,8 +112,8 @@ def _stated(part: Part) -> _Moment | None:
 
 def _step(origin: str) -> float | None:
     path = Path(origin)
-    if path.suffix.lower() in vtk.SUFFIXES and (number := re.search(r"\d+$", path.stem)):
-        return float(number[0])  # As ParaView takes them.
+    if (number := vtk.dump_number(path)) is not None:
+        return number
     return step_number(f"{path.parent.name}/{path.name}" if path.stem.isdigit() else path.name)
 
 

@@ -1,6 +1,7 @@
 """Puts files with different variables side by side."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -9,6 +10,7 @@ from phaedra_data.core.description import Description, Variable
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import listing
 from phaedra_data.ingest.combine.file_reader import Joined, Read
+from phaedra_data.ingest.formats.vtk import dump_number
 
 
 @dataclass
@@ -43,9 +45,10 @@ def merge(stacks: list[Joined]) -> Joined:
     for stack in stacks:
         added = stack.description
         by_sample = len(added.lengths) > 1 or len(lead.lengths) == 1
-        member = _Member(
-            added, stack.read, by_sample, max(added.lengths) > 1 or max(lead.lengths) == 1
-        )
+        # A numbered dump belongs to a series, even where the others of it are missing.
+        is_dump = all(dump_number(Path(d.origins[0])) is not None for d in (added, lead))
+        in_time = max(added.lengths) > 1 or max(lead.lengths) == 1 or is_dump
+        member = _Member(added, stack.read, by_sample, in_time)
         _check_mergeable(merged, member)
         repeats = 1 if by_sample else len(lead.lengths)
         merged = replace(
@@ -89,6 +92,8 @@ def _coordinates(merged: Description, added: Description, with_grid: bool) -> xr
                 "common ones with $select, or read them separately.",
                 select=...,
             )
+    # Of two with one name the first stays, such as the time axis beside a snapshot's own time.
+    extra = extra.drop_vars([*known.variables, *known.sizes], errors="ignore")
     return xr.merge([known, extra], compat="override", join="exact", combine_attrs="override")
 
 
@@ -116,6 +121,8 @@ def _check_mergeable(merged: Description, member: _Member) -> None:
         mine, theirs = added.times(i % count), merged.times(i)
         if len(mine) != len(theirs) or abs(mine - theirs).max() > slack:
             raise DataError(
-                f"{where} covers other times than {merged.origins[i]}. Add the missing files, or "
-                "read them separately."
+                f"{where} covers other times than {merged.origins[i]}: {len(mine)} frames against "
+                f"{len(theirs)}. Add the missing files, leave it out with $variables, or read "
+                "them separately.",
+                variables=...,
             )

@@ -7,7 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from phaedra_data.core.errors import DataError, Remark
-from phaedra_data.ingest.formats import arrays, geotiff, hdf5, images, netcdf, vtk, zarr_stores
+from phaedra_data.ingest.formats import (
+    arrays,
+    geotiff,
+    grib,
+    hdf5,
+    images,
+    netcdf,
+    vtk,
+    zarr_stores,
+)
 from phaedra_data.ingest.formats.tree import Tree
 from phaedra_data.ingest.formats.unread import unread_format
 
@@ -31,7 +40,7 @@ _SIGNATURES: dict[bytes, Reader] = {
     rb"\x89PNG|\xff\xd8\xff": images.read_picture,
     rb"\x80\x02\x8a\nl\xfc\x9cF": arrays.read_torch,
     vtk.SIGNATURE: vtk.read_vtk,
-    rb"GRIB$|(?!PK|\x80).*GRIB...[\x01\x02]": netcdf.read_grib,
+    rb"GRIB$|(?!PK|\x80).*GRIB...[\x01\x02]": grib.read_grib,
 }
 
 

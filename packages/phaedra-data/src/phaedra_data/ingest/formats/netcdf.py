@@ -1,4 +1,4 @@
-"""NetCDF 3 and 4, and GRIB: the formats that xarray reads by itself."""
+"""NetCDF 3 and 4, through xarray."""
 
 import warnings
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import netCDF4
 import xarray as xr
 
-from phaedra_data.ingest.formats.tree import UNDECODED, Tree, indexed, optional_module
+from phaedra_data.ingest.formats.tree import UNDECODED, Tree, indexed
 
 
 def read_netcdf(path: Path) -> Tree:
@@ -38,15 +38,3 @@ def read_classic_netcdf(path: Path) -> Tree:
         with warnings.catch_warnings(action="ignore"):
             netcdf_file(path, mmap=True).close()
     return tree
-
-
-def read_grib(path: Path) -> Tree:
-    """One dataset for each kind of level. Keys that start with a space add no path to names."""
-    cfgrib = optional_module("cfgrib", "grib")
-    # Without an index path, cfgrib leaves no file beside the user's.
-    settings = {"indexpath": "", "errors": "raise"}
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        datasets = cfgrib.open_datasets(path, backend_kwargs=settings, cache=False)
-    for dataset in datasets:
-        dataset.attrs.pop("history", None)  # It holds the time of this reading.
-    return {" " * i: dataset for i, dataset in enumerate(datasets)}

@@ -16,6 +16,7 @@ from phaedra_data.core.errors import DataError
 from phaedra_data.core.limits import MAX_FIELD_POINTS
 from phaedra_data.core.names import component_name
 from phaedra_data.ingest.formats.tree import Tree, lazy_variable, optional_module, with_dims
+from phaedra_data.ingest.formats.vtk_blocks import EDGES, assembled, blocks_of
 
 _IN_PIECES = {".pvti", ".pvtr", ".pvts"}
 SUFFIXES = {".vtk", ".vti", ".vtr", ".vts", ".pvd", *_IN_PIECES}
@@ -24,6 +25,8 @@ SIGNATURE = (
     rb"<VTKFile[^>]*type=.P?(?:ImageData|RectilinearGrid|StructuredGrid)"
 )
 _LEGACY_MESH = re.compile(rb"DATASET\s+(?:UNSTRUCTURED_GRID|POLYDATA)", re.IGNORECASE)
+# Athena and others state the time in a legacy file's second line.
+_TITLE_TIME = re.compile(rb"# vtk.*\n.*\btime\s*=\s*([-+]?[\d.]*\d(?:e[-+]?\d+)?)", re.IGNORECASE)
 _SYMMETRIC_TENSOR: list[tuple[int, ...]] = [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)]
 _COMPONENTS: dict[int, list[tuple[int, ...]]] = {1: [()], 2: [(0,), (1,)], 3: [(0,), (1,), (2,)]}
 _COMPONENTS |= {6: _SYMMETRIC_TENSOR, 9: list(np.ndindex(3, 3))}
@@ -41,6 +44,12 @@ def pieces_of(file: Path) -> list[Path]:
         return []
     names = re.findall(r'Source="([^"]+)"', file.read_text(errors="replace"))
     return [file.parent / name for name in names]
+
+
+def dump_number(path: Path) -> float | None:
+    """The number that ends a VTK file's name, which ParaView takes for its step."""
+    number = re.search(r"\d+$", path.stem) if path.suffix.lower() in SUFFIXES else None
+    return float(number[0]) if number else None
 
 
 def read_vtk(path: Path) -> Tree:
@@ -63,7 +72,14 @@ def _load(path: Path) -> xr.Dataset:
 @lru_cache(maxsize=1)
 def _loaded(path: Path, version: int) -> xr.Dataset:
     """VTK reads a file whole, so the last one is kept for its other arrays."""
-    grid = _grid(path)
+    blocks = [_dataset(file) for file in blocks_of(path)]
+    return assembled(blocks) if len(blocks) > 1 else blocks[0]
+
+
+def _dataset(path: Path) -> xr.Dataset:
+    with path.open("rb") as file:
+        head = file.read(4096)
+    grid = _grid(path, head)
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
     def arrays(holder: Any) -> dict[str, np.ndarray]:
@@ -91,8 +107,11 @@ def _loaded(path: Path, version: int) -> xr.Dataset:
             nodes = grid.GetOrigin()[axis] + grid.GetSpacing()[axis] * steps
         else:
             continue
-        dataset.coords.update({dim: (nodes[1:] + nodes[:-1]) / 2} if cells else {})
+        centres = dim, (nodes[1:] + nodes[:-1]) / 2, {}, {EDGES: nodes}
+        dataset.coords.update({dim: centres} if cells else {})
         dataset.coords.update({corner: nodes} if points else {})
+    if stated := _TITLE_TIME.match(head):
+        dataset["time"] = float(stated[1])
     for name, values in arrays(grid.GetFieldData()).items():
         if values.size == 1:
             dataset["time" if name.lower() in ("time", "timevalue") else name] = values.item()
@@ -105,9 +124,7 @@ def _component_names(name: str, count: int) -> list[str]:
     return [f"{name}_{i}" for i in range(count)]
 
 
-def _grid(path: Path) -> Any:
-    with path.open("rb") as file:
-        head = file.read(4096)
+def _grid(path: Path, head: bytes) -> Any:
     if _LEGACY_MESH.search(head):
         raise DataError(
             "It is an unstructured VTK mesh. Resample it to an image in ParaView, and save a .vti."
