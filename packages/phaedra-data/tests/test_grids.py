@@ -98,3 +98,27 @@ def test_the_remedy_of_a_refusal_works(noise, dims):
         open_source(data)
     source = open_source(data, **refusal.value.options)
     assert sum(source.frame(*at).size for at in source.frames()) == data.size
+
+
+@pytest.mark.parametrize("first_face", [0.5, -0.5])
+@pytest.mark.parametrize("faces", [6, 7, 8])
+@pytest.mark.parametrize("placed_by", ["axes", "maps"])
+def test_a_cut_of_roms_is_placed_by_its_coordinates(first_face, faces, placed_by):
+    data = xr.Dataset()
+    for name, point, x in (
+        ("zeta", "rho", np.arange(7.0)),
+        ("u", "u", first_face + np.arange(faces)),
+    ):
+        dims, (east, north) = (f"eta_{point}", f"xi_{point}"), np.meshgrid(x, np.arange(5.0))
+        data[name] = dims, east + 10 * north
+        turned = {"lon": (179 + east - north / 2 + 180) % 360 - 180, "lat": 60 + north + east / 3}
+        maps = {f"{angle}_{point}": (dims, values) for angle, values in turned.items()}
+        data = data.assign_coords(maps if placed_by == "maps" else {dims[1]: x})
+    found = open_source(data).field(0, 0, "u")
+    np.testing.assert_allclose(found[:, 1:5], data.zeta[:, 1:5])
+
+
+def test_roms_faces_follow_their_cells_where_nothing_else_is_said():
+    y, x = np.indices((5, 7), float)
+    data = xr.Dataset({"zeta": (("eta_rho", "xi_rho"), y), "v": (("eta_v", "xi_v"), y + x + 0.5)})
+    np.testing.assert_allclose(open_source(data).field(0, 0, "v")[1:], (y + x)[1:])

@@ -1,7 +1,8 @@
 """Brings fields on the faces or corners of cells, such as a model's winds, to the cell centres."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ import xarray as xr
 from phaedra_data.core.axes import VERTICAL, Roles
 from phaedra_data.core.errors import Remark
 from phaedra_data.core.names import listing
+from phaedra_data.core.places import is_latitude, is_longitude
 from phaedra_data.ingest.axes.roles import COORDINATE_LIKE, axis_roles
 from phaedra_data.ingest.contents import Contents
 from phaedra_data.ingest.formats.tree import derived_variable, with_dims
@@ -18,6 +20,7 @@ from phaedra_data.ingest.options import ReadOptions
 
 _FACE = r".*(?:stag|face|edge|node|psi|_g$|p1$|_[ac]*f[ac]*$).*|sr?l(?:at|on)|[xyz]_?[fgq]"
 _FACE_ALONG = {"x": f"{_FACE}|.+u", "y": f"{_FACE}|.+v", "z": f"{_FACE}|.+w"}
+_UPPER_FACE = r"(?:xi|eta)_(?:u|v|psi)"
 # COMODO's attribute, which MITgcm and NEMO's tools write: -0.5 is the lower face.
 _SHIFT = "c_grid_axis_shift"
 
@@ -79,12 +82,46 @@ def _places(dataset: xr.Dataset, dim: str, centre: str, is_face: bool) -> np.nda
         places = np.interp(ours, theirs[order], order)
         if size == count and np.allclose(places, cells, atol=1e-3):
             return cells.astype(float)
-        halfway = abs(np.median(abs(places - cells)) - 0.5) < 0.25
-        return places if halfway and abs(places - cells).max() < 1 else None
-    shift = (size - count) / 2 or -float(dataset[dim].attrs.get(_SHIFT, 0))
-    # ROMS has eta_u beside eta_rho, at the same places. A face that does not say which it is, is
-    # taken as the lower one, as in MITgcm.
-    return np.clip(cells + (shift or 0.5 * is_face), 0, size - 1)
+        # The outermost centres may lie beyond the last face, as in ROMS.
+        between = places[(ours > theirs.min()) & (ours < theirs.max())] % 1
+        halfway = len(between) >= max(1, count - 2) and abs(np.median(between) - 0.5) < 0.25
+        return places if halfway else None
+    if (offset := _mapped_offset(dataset, dim, centre)) is None:
+        offset = (count - size) / 2 or float(dataset[dim].attrs.get(_SHIFT, 0))
+        # A face that does not say which it is, is the upper one in ROMS and else the lower one,
+        # as in MITgcm. ROMS also has eta_u beside eta_rho, at the same places.
+        offset = offset or (0.5 if re.fullmatch(_UPPER_FACE, dim) else -0.5) * is_face
+    return np.clip(cells - offset, 0, size - 1)
+
+
+def _mapped_offset(dataset: xr.Dataset, dim: str, centre: str) -> float | None:
+    """How many cells the points of `dim` lie past those of `centre`, by their 2-D latitudes."""
+    faces, centres = (_maps_along(dataset, axis) for axis in (dim, centre))
+    if faces is None or centres is None:
+        return None
+    middle = tuple(
+        slice(n // 2 - 1, n // 2 + 1) for n in np.minimum(faces[0].shape, centres[0].shape)
+    )
+    face, cell = (np.array([a[middle].values for a in maps], float) for maps in (faces, centres))
+    # The steps to the face, and to the next centre along each of the two axes.
+    steps = np.stack([face[:, 0, 0], cell[:, 1, 0], cell[:, 0, 1]], 1) - cell[:, :1, 0]
+    steps = (steps + 180) % 360 - 180
+    if not np.isfinite(steps).all() or not np.linalg.det(steps[:, 1:]):
+        return None
+    offset = np.linalg.solve(steps[:, 1:], steps[:, 0])[0]
+    return round(2 * offset) / 2 if abs(offset) < 1.75 else None
+
+
+def _maps_along(dataset: xr.Dataset, dim: str) -> list[xr.Variable] | None:
+    """A latitude and a longitude [dim, the other horizontal axis], if the file has them."""
+    found: dict[frozenset[Hashable], dict[int, xr.Variable]] = defaultdict(dict)
+    for name, array in dataset.variables.items():
+        for i, is_wanted in enumerate((is_latitude, is_longitude)):
+            if dim in array.dims[-2:] and array.ndim > 1 and is_wanted(name, array):
+                plane = array[(0,) * (array.ndim - 2)].transpose(dim, ...)
+                found[frozenset(plane.dims)].setdefault(i, plane)
+    pairs = (maps for maps in found.values() if len(maps) == 2 and min(maps[0].shape) > 1)
+    return next(([maps[0], maps[1]] for maps in pairs), None)
 
 
 def _interpolated(array: xr.Variable, dim: str, centre: str, places: np.ndarray) -> xr.Variable:
