@@ -146,3 +146,28 @@ def test_months_since_and_fields_in_days_stay_numbers(tmp_path, series, save, wh
 def test_files_of_one_level_each_are_not_taken_for_samples(tmp_path, weather, save):
     with pytest.raises(DataError, match="different level values"):
         open_source(save(tmp_path, a=weather.isel(level=0), b=weather.isel(level=1)))
+
+
+@pytest.mark.parametrize(
+    ("epochs", "counts"),
+    [
+        (["months since 2001-01-01", "months since 2000-10-01 00:00"], [0, 1, 2]),
+        (["Months since 2000-7-15", "months since 2000-4-15"], [0.5, 1.5, 2.5]),
+        (["years since 2003", "years since 2000"], [0, 1, 2]),
+    ],
+)
+def test_files_that_count_months_from_their_own_start(tmp_path, series, save, epochs, counts):
+    late, early = (
+        series(counts).assign_coords(time=("time", counts, {"units": u})) for u in epochs
+    )
+    source = open_source(save(tmp_path, a=late, b=early))
+    assert source.description.time_coordinate.attrs["units"] == epochs[1]
+    np.testing.assert_allclose(source.description.times(0), counts[0] + np.arange(6))
+    np.testing.assert_array_equal(source.field(0, 4, "u"), late.u[1])
+
+
+def test_a_static_field_may_state_a_time_of_its_own(tmp_path, series, save):
+    depth = series([0.0], "h").isel(time=0).reset_coords("time")
+    source = open_source(save(tmp_path, a=depth, b=series([0.0, 1, 2])))
+    assert source.description.times(0).tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(source.field(0, 2, "h"), depth.h)

@@ -296,3 +296,42 @@ def test_pdebench_diffusion_sorption(tmp_path, noise, save_hdf5):
     arrays = {f"{i:04}/grid/{name}": values for i in range(2) for name, values in grid.items()}
     file = save_hdf5(tmp_path / "a.h5", arrays | {f"{i:04}/data": data[i] for i in range(2)})
     np.testing.assert_array_equal(open_source(file, rank=1).frame(1, 3), data[1, 3].T)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "shape", "periodic"),
+    [
+        ("Sod1.hdf5", ["Vx", "density", "pressure"], (4, 9), False),
+        ("OTVortex.hdf5", ["Vx", "Vy", "density", "pressure"], (5, 5, 5), True),
+        ("ReacDiff_react_Nu0.5_Rho1.0.hdf5", ["tensor"], (4, 9), True),
+    ],
+)
+def test_pdebench_single_runs(tmp_path, noise, save_hdf5, name, fields, shape, periodic):
+    arrays, rank = {field: noise(*shape) for field in fields}, len(shape) - 1
+    axes = {f"{dim}-coordinate": np.arange(n) for dim, n in zip("xy", shape[1:], strict=False)}
+    axes["t-coordinate"] = np.arange(shape[0] + 1) / 2
+    source = open_source(save_hdf5(tmp_path / name, arrays | axes), rank=rank)
+    assert (source.description.lengths, source.description.time_step) == (shape[:1], 0.5)
+    assert source.description.grid.periodic == (periodic,) * rank
+    np.testing.assert_array_equal(source.frame(0, 3), [values[3] for values in arrays.values()])
+
+
+def test_the_wells_planet_is_a_sphere(tmp_path, noise, save_hdf5):
+    edges = np.linspace(np.pi, 0, 7)
+    axes = {"time": [0, 1], "theta": (edges[1:] + edges[:-1]) / 2, "phi": np.arange(8) * np.pi / 4}
+    arrays = {f"dimensions/{dim}": values for dim, values in axes.items()}
+    attrs = {"/": {"n_spatial_dims": 2}, "dimensions": {"spatial_dims": ["theta", "phi"]}}
+    arrays["t0_fields/height"], attrs["t0_fields"] = noise(1, 2, 6, 8), {"field_names": ["height"]}
+    grid = open_source(save_hdf5(tmp_path / "a.hdf5", arrays, attrs)).description.grid
+    np.testing.assert_allclose(grid.cell_areas(), np.diff(np.cos(edges))[:, None])
+
+
+def test_an_odim_composite_may_keep_its_scale_with_its_dataset(tmp_path, save_hdf5):
+    attrs = {
+        "where": {"projdef": "+proj=laea +lat_0=55 +lon_0=10", "UL_lon": 10, "UL_lat": 55},
+        "dataset1/where": {"xscale": 2000.0, "yscale": 1000.0},
+        "dataset1/what": {"quantity": "RATE"},
+    }
+    file = save_hdf5(tmp_path / "a.h5", {"dataset1/data1/data": np.eye(2)}, attrs)
+    places = [axis.values for axis in open_source(file).description.grid.axes]
+    np.testing.assert_allclose(places, [[-500, -1500], [1000, 3000]], atol=0.01)

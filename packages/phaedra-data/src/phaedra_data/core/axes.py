@@ -33,7 +33,8 @@ _PATTERNS: dict[Role, str] = {
     r"|lv_.*",
     "channel": r".*(?:band|chan|comp).*|wavelength|c|var(?:iable)?s?|fields?|features?|vec(?:tor)?"
     r"|n?dims?|d|dir(?:ection)?s?|xyz?|uvw?|sweep",
-    "cells": r"n?_?(?:cell|node|point|station|element|face|vertice|edge|site|value)s?|ncol|rgrid",
+    "cells": r"n?_?(?:cell|node|point|station|elem(?:ent)?|face|vertice|edge|site|value|particle)s?"
+    r"|ncol|rgrid|(?:num|number_of)_(?:cell|node|point|element)s",
 }
 _BY_ATTRIBUTE: dict[str, Role] = {
     **dict.fromkeys(

@@ -30,6 +30,7 @@ class Contents:
         held_out: How many of the last samples are for validation and for testing.
         parameters: Scalars that the layout declares to be the simulation's parameters.
         tile: Other files may cover other places.
+        moves: The grid may follow what it shows, and lie elsewhere in the next file.
         whole_runs: No other file continues its trajectories.
     """
 
@@ -45,6 +46,7 @@ class Contents:
     held_out: tuple[int, int] | None = None
     parameters: list[str] = field(default_factory=list)
     tile: bool = False
+    moves: bool = False
     whole_runs: bool = False
 
     def noted(self, note: str) -> "Contents":

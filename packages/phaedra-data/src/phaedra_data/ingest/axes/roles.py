@@ -41,7 +41,9 @@ def axis_roles(dataset: xr.Dataset, options: ReadOptions) -> dict[str, Role | No
     """What the user calls an axis goes before what its coordinate says."""
     roles = {str(dim): role_of(dataset, dim) for dim in dataset.sizes}
     if options.rank == 1:
-        roles |= {dim: None for dim, role in roles.items() if role == "cells"}
+        # A line runs along its cells, unless another axis is plainly space.
+        along: Role | None = None if set(roles.values()) & set(HORIZONTAL) else "space"
+        roles |= {dim: along for dim, role in roles.items() if role == "cells"}
     else:
         roles |= dict.fromkeys(_mapped_axes(dataset, roles), "space")
     roles |= dict.fromkeys(cell_axes(dataset), "cells")

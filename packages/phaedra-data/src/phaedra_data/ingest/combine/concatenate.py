@@ -18,10 +18,11 @@ from phaedra_data.core.names import listing
 from phaedra_data.core.places import TILE
 from phaedra_data.ingest.combine import agreement
 from phaedra_data.ingest.combine.dataset_splits import with_folder_splits
+from phaedra_data.ingest.combine.epochs import with_one_epoch
 from phaedra_data.ingest.combine.file_reader import Joined, PartReader, Read
 from phaedra_data.ingest.combine.series import trajectories
 from phaedra_data.ingest.combine.side_by_side import merge
-from phaedra_data.ingest.combine.tiles import are_swaths, are_tiles, as_tiles
+from phaedra_data.ingest.combine.tiles import are_swaths, are_tiles, as_tiles, follow_a_window
 from phaedra_data.ingest.describe.one_file import Part
 from phaedra_data.ingest.formats.block_cache import BlockCache
 
@@ -44,7 +45,7 @@ class _InSequence:
 def join(parts: Sequence[Part], how: str) -> tuple[Joined, list[Part]]:
     """The whole, and the parts that it reads. The others only repeat frames."""
     tiles = how != "time" and (are_tiles(parts) or (how == "samples" and are_swaths(parts)))
-    parts = as_tiles(parts) if tiles else parts
+    parts = with_one_epoch(as_tiles(parts) if tiles or follow_a_window(parts) else parts)
     agreement.check_one_projection(parts)
     groups: dict[frozenset[str], list[Part]] = defaultdict(list)
     for part in parts:

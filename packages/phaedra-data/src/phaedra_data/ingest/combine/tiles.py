@@ -14,6 +14,11 @@ def are_tiles(parts: Sequence[Part]) -> bool:
     return all(part.contents.tile for part in parts) and (len(places) > 1 or _mixed(parts))
 
 
+def follow_a_window(parts: Sequence[Part]) -> bool:
+    grids = {part.description.grid for part in parts}
+    return all(part.contents.moves for part in parts) and len(grids) > 1
+
+
 def are_swaths(parts: Sequence[Part]) -> bool:
     """Whether maps of latitudes put the files in different places, as a satellite's passes are."""
     grids = [part.description.grid for part in parts]

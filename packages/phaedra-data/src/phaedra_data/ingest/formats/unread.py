@@ -6,6 +6,7 @@ from pathlib import Path
 _AS_NETCDF = "and save its arrays as NetCDF or .npy"
 _UNPACK = "unpack it, and name what is inside"
 _INTERPOLATE = "interpolate it to a regular grid, and save that as NetCDF or .vti"
+_XDMF_MESH = "the XDMF index of an unstructured mesh"
 _TABLE = "load it with pandas.read_csv or numpy.loadtxt, and save the grid as NetCDF or .npy"
 
 # A pattern of the first bytes, the format, and the remedy.
@@ -37,10 +38,17 @@ _BY_CONTENT = [
     (rb"7z\xbc\xaf|Rar!|.{257}ustar", "an archive", _UNPACK),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),
     (rb"version https://git-lfs", "a Git LFS pointer, not the data", "run git lfs pull"),
+    (rb".*<VTKFile[^>]*type=.P?(?:Unstr|Poly)", "an unstructured VTK mesh", _INTERPOLATE),
     (rb".*<VTKFile", "VTK data that is not one structured grid", _INTERPOLATE),
+    (rb".*<Xdmf.*Topology[^>]*=.(?:Tri|Quad|Tet|Hex|Poly|Mixed)", _XDMF_MESH, _INTERPOLATE),
     (rb".*<Xdmf", "an XDMF index", "name the HDF5 files that it lists"),
     (rb".*FoamFile", "an OpenFOAM file", _INTERPOLATE),
-    (rb"\$MeshFormat", "a Gmsh mesh", _INTERPOLATE),
+    (rb"\$(?:MeshFormat|NOD)", "an unstructured Gmsh mesh", _INTERPOLATE),
+    (rb"(?:%[^\n]*\n|\s)*NDIME\s*=", "an unstructured SU2 mesh", _INTERPOLATE),
+    (rb"\s*MeshVersionFormatted", "an unstructured Medit mesh", _INTERPOLATE),
+    (rb"#std [48]", "an unstructured Nek5000 mesh", _INTERPOLATE),
+    (rb".{76}SERAFIN", "an unstructured Telemac mesh", _INTERPOLATE),
+    (rb"ply\s+format|solid\b.*facet normal", "an unstructured surface mesh", _INTERPOLATE),
     (rb"(?i:\s*ncols\s)", "an Esri ASCII grid", "convert it to GeoTIFF with gdal_translate"),
     (rb"(?i:\s*<(?:!doctype )?html)", "a web page, in no known format", "download the data again"),
 ]
@@ -48,6 +56,7 @@ _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv"), ("CSV, a text table", _TABLE)),
     **dict.fromkeys((".xls", ".xlsx"), ("a spreadsheet", f"load it with pandas, {_AS_NETCDF}")),
     **dict.fromkeys((".pp", ".ff"), ("a Met Office PP file", "convert it to NetCDF with Iris")),
+    **dict.fromkeys((".stl", ".obj"), ("an unstructured surface mesh", _INTERPOLATE)),
     ".bp": ("an ADIOS file", "convert it with bp2h5"),
     ".json": ("JSON", f"load it, {_AS_NETCDF}"),
 }

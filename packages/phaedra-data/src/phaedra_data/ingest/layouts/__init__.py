@@ -14,6 +14,8 @@ from phaedra_data.ingest.layouts import (
     dedalus,
     fno,
     imagery,
+    meshes,
+    openpmd,
     pdebench,
     pdegym,
     pluto,
@@ -29,13 +31,15 @@ def recognise_groups(tree: Tree, options: ReadOptions) -> Contents | None:
     layouts = [radar.odim, radar.knmi, pluto.pluto, pdegym.helmholtz]
     if not options.dims:
         athena.refuse_other_blocks(tree)
-        layouts += [athena.athena, dedalus.dedalus, py_pde.py_pde]
+        layouts += [athena.athena, dedalus.dedalus, py_pde.py_pde, openpmd.openpmd]
     return next(filter(None, (layout(tree) for layout in layouts)), None)
 
 
 def recognise(contents: Contents, options: ReadOptions) -> Contents:
     if contents.layout:
         return contents
+    if unread := meshes.mesh(contents, options):
+        return unread
     if options.dims:
         # Its licence holds whatever the axes are called.
         return replace(contents, layout=pdegym.NAME) if pdegym.pdegym(contents) else contents

@@ -76,7 +76,12 @@ def odim(tree: Tree) -> Contents | None:
         moment = datetime.strptime(f"{top['date']}{top['time']}", "%Y%m%d%H%M%S")
         dataset = dataset.assign_coords(time=np.datetime64(moment, "s"))
     dataset.attrs = {k: v for k, v in dataset.attrs.items() if k not in ("date", "time")}
-    return Contents("", _placed(dataset, where) if dims[0] == "y" else dataset, layout="ODIM")
+    if dims[0] == "y":
+        # The grid may be stated for the file, for its first dataset or for that one's field.
+        first = next(iter(whats))
+        own = _attrs(tree, "where", f"{first.partition('/')[0]}/where", f"{first}/where")
+        dataset = _placed(dataset, own)
+    return Contents("", dataset, layout="ODIM")
 
 
 def _undetected(what: dict[str, Any], stored: np.dtype) -> float:

@@ -27,6 +27,7 @@ def the_well(contents: Contents, rank: int) -> Contents | None:
     coords = {dim: values.reshape(-1, values.shape[-1])[0] for dim, values in axes.items()}
     dataset = xr.Dataset(coords=coords, attrs={k: v for k, v in attrs.items() if "/" not in k})
     dataset = dataset.assign_coords(sample_times(raw["dimensions/time"].values))
+    dataset = dataset.assign_coords(_on_sphere(coords))
     for order in range(3):
         for name in words(attrs.get(f"t{order}_fields/field_names", [])):
             array = raw.variables[f"t{order}_fields/{name}"]
@@ -55,6 +56,18 @@ def the_well(contents: Contents, rank: int) -> Contents | None:
         split=_SPLITS.get(Path(contents.folder).name),
         whole_runs=True,
     )
+
+
+def _on_sphere(axes: dict[str, np.ndarray]) -> dict[str, xr.Variable]:
+    """planetswe's axes are the colatitude and the longitude, in radians."""
+    if set(axes) != {"theta", "phi"} or not 0 <= axes["theta"].min() < axes["theta"].max() < 3.15:
+        return {}
+    return {
+        "latitude": xr.Variable(
+            "theta", 90 - np.degrees(axes["theta"]), {"units": "degrees_north"}
+        ),
+        "longitude": xr.Variable("phi", np.degrees(axes["phi"]), {"units": "degrees_east"}),
+    }
 
 
 def _leading(array: xr.Variable) -> list[str]:

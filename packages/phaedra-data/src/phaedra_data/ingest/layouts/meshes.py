@@ -1,0 +1,115 @@
+"""Unstructured meshes and point clouds, whose tables of nodes and cells would pass for planes."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from phaedra_data.core.axes import role_of
+from phaedra_data.core.errors import Remark
+from phaedra_data.ingest.axes.unnamed import SMALLEST_GUESSED_SIDE
+from phaedra_data.ingest.contents import Contents
+from phaedra_data.ingest.options import ReadOptions
+
+# What marks each format: an array's path, "axis NAME", or an attribute as "NAME=VALUE".
+_FORMATS = {
+    "an Exodus": r"axis num_el_in_blk\d+|time_whole",
+    "a VTKHDF": r"VTKHDF/(?:.*/)?Type=(?:UnstructuredGrid|PolyData|HyperTreeGrid)",
+    "a CGNS": r".*/label=Elements_t|.*/ElementConnectivity/ data",
+    "a MED": r"ENS_MAA/.*|INFOS_GENERALES/MAJ=.*",
+    "a MOAB": r"tstt/nodes/coordinates",
+    "a Fluent": r"meshes/(?:\d+/)?nodes/coords(?:/\d+)?|results/(?:\d+/)?phase-\d+/cells/.*",
+    "a SCHISM": r"axis nSCHISM_hgrid_\w+",
+    "an ADCIRC": r"model=ADCIRC|adcirc_mesh",
+    "an FVCOM": r"axis nele|source=FVCOM.*",
+    "an MPAS": r"axis nVertLevels|cellsOnCell|latCell|model_name=mpas",
+    "an ICON": r"(?:uuidOfHGrid|number_of_grid_used)=.*|clon_(?:vertices|bnds)|vertex_of_cell",
+    "a FESOM": r"axis (?:nod2d?|nodes_[23]d)",
+    "an ESMF": r"elementConn",
+    "a UGRID": r"cf_role=(?:mesh_topology|\w+_connectivity)|location=(?:node|edge|face)",
+}
+_PARTICLES = r"PartType\d/Coordinates|Step#\d+/x"
+_NODES = re.compile(
+    r"(?:.*[/_])?(?:points|nodes?|vertices|verts|geometry|coord(?:inate)?s?|pos(?:itions?)?|xyz?)",
+    re.IGNORECASE,
+)
+_CELLS = re.compile(r"(?:.*[/_])?(?:cells|elem|faces|tri|topology|connect).*", re.IGNORECASE)
+# From the two ends of an edge to the nodes of a quadratic hexahedron.
+_CORNERS = range(2, 28)
+_FEWEST_NODES, _ROWS_CHECKED = 8, 2**12
+_REMEDY = "Interpolate it to a regular grid, and save that as NetCDF or .vti"
+
+
+def mesh(contents: Contents, options: ReadOptions) -> Contents | None:
+    """Nothing of a mesh is read. A regular grid that was made from one may keep its marks."""
+    dataset = contents.dataset
+    for dims in {array.dims for array in dataset.data_vars.variables.values()}:
+        if {"x", "y"} <= {role_of(dataset, dim) for dim in dims}:
+            return None
+    kind = _named_format(dataset)
+    if kind is None and not options.dims:
+        kind = _unnamed_format(dataset, options.rank)
+    if kind is None:
+        return None
+    reason = Remark(f"it is {kind}, which is not read. {_REMEDY}")
+    largest = max(dataset.variables, key=lambda name: dataset.variables[name].size, default="mesh")
+    return replace(contents, dataset=xr.Dataset()).skipping({str(largest): reason})
+
+
+def _named_format(dataset: xr.Dataset) -> str | None:
+    marks = {*map(str, dataset.variables), *(f"axis {dim}" for dim in dataset.sizes)}
+    marks |= {f"{key}={value}" for key, value in dataset.attrs.items() if np.isscalar(value)}
+    for attrs in (array.attrs for array in dataset.variables.values()):
+        # Staggered grids say where a field lies too, but name no mesh.
+        keys = ("cf_role", "location") if "mesh" in attrs else ("cf_role",)
+        marks |= {f"{key}={attrs[key]}" for key in keys if key in attrs}
+    for name, pattern in _FORMATS.items():
+        if any(map(re.compile(pattern).fullmatch, marks)):
+            return f"{name} file of an unstructured mesh"
+    return "a point cloud of particles" if any(re.fullmatch(_PARTICLES, m) for m in marks) else None
+
+
+def _unnamed_format(dataset: xr.Dataset, rank: int) -> str | None:
+    """By a table of the nodes' places and one of the cells' nodes, as behind an XDMF index."""
+    arrays = {str(n): v for n, v in dataset.variables.items() if v.dtype.kind in "iuf" and v.ndim}
+    if any(_CELLS.fullmatch(name) for name, v in arrays.items() if v.dtype.kind != "f"):
+        # Training sets keep a mesh for each sample or frame.
+        arrays = {name: v[0] if v.ndim == 3 and v.size else v for name, v in arrays.items()}
+    for name, nodes in arrays.items():
+        leaf = name.rpartition("/")[2].lower()
+        is_table = nodes.ndim == 2 and min(nodes.shape) in (2, 3)
+        is_column = nodes.size in nodes.shape and leaf in ("x", "lon", "longitude")
+        count = max(nodes.shape)
+        if not (is_table or is_column) or nodes.dtype.kind != "f" or count < _FEWEST_NODES:
+            continue
+        others = [array for other, array in arrays.items() if other != name]
+        if any(_lists_corners(array, count) for array in others):
+            return "an unstructured mesh, with a table of its cells' nodes (connectivity)"
+        along = (_is_listed(array.shape, count) for array in others if _is_wide(array.shape))
+        if is_table and rank > 1 and _NODES.fullmatch(name) and all(along):
+            return "an unstructured mesh or a point cloud, with a table of its points"
+    return None
+
+
+def _is_wide(shape: tuple[int, ...]) -> bool:
+    return sum(side >= SMALLEST_GUESSED_SIDE for side in shape) > 1
+
+
+def _is_listed(shape: tuple[int, ...], count: int) -> bool:
+    """Whether an array has values at `count` points, and is no stack of so many planes."""
+    return shape.count(count) == 1 and not (shape[0] == count and _is_wide(shape[1:]))
+
+
+def _lists_corners(table: xr.Variable, nodes: int) -> bool:
+    """Whether each row holds the numbers of different nodes. MATLAB keeps them as floats."""
+    if table.ndim != 2 or min(table.shape) not in _CORNERS or max(table.shape) < _FEWEST_NODES:
+        return False
+    cells = table.dims[np.argmax(table.shape)]
+    some = table.isel({cells: slice(None, None, 1 + max(table.shape) // _ROWS_CHECKED)})
+    rows = np.moveaxis(some.values, table.get_axis_num(cells), 0)
+    numbers = rows[~np.isnan(rows)]
+    if not numbers.size or (numbers % 1).any() or numbers.min() < -1 or numbers.max() > nodes:
+        return False
+    distinct = (np.diff(np.sort(rows[:, :3]), axis=1) != 0).all()
+    return bool(distinct and len(np.unique(numbers)) > min(nodes, len(rows)) / 2)
