@@ -8,6 +8,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
+from phaedra_data.core.angles import Rejoined
 from phaedra_data.core.attributes import storable
 from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError
@@ -20,6 +21,8 @@ def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) 
 
     Values are written as floats: packed with the input's range, new extremes would wrap around.
     """
+    rejoined = Rejoined(description)
+    description, fields = rejoined.description, rejoined.fields(fields)
     try:
         _write(path, description, fields)
     except RuntimeError as error:
@@ -80,6 +83,8 @@ def _write(path: Path, description: Description, fields: Iterable[Field]) -> Non
 
 def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     """What `write_netcdf` would write, in memory."""
+    rejoined = Rejoined(description)
+    description, fields = rejoined.description, rejoined.fields(fields)
     sizes, variables = axis_sizes(description), description.variables
     arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
     _fill(arrays, description, fields)
