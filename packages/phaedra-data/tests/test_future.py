@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 from phaedra_data import DataError, open_source, write_netcdf
+from phaedra_data.core.calendar_fields import valid_times, year_seconds
 from phaedra_data.core.units import unit_conversion
 from phaedra_data.export.future import describe_future, with_members
 
@@ -77,3 +78,22 @@ def test_a_source_takes_a_models_units(weather):
     assert converted.description.units("t@850") == "K"
     with pytest.raises(DataError, match=r"units m, .* K"):
         open_source(weather.assign(t=weather.t.assign_attrs(units="m"))).in_units_of(trained)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_the_clock_of_a_set_of_forecasts_is_the_valid_time(tmp_path, noise, calendar, as_numbers):
+    starts = xr.date_range("1970-01-02", periods=3, freq="12h", calendar=calendar)
+    hours = np.array([0, 6, 12])
+    leads = ("step", hours, {"units": "hours"}) if as_numbers else hours.astype("m8[h]")
+    fields = {"t": (("number", "time", "step", "y", "x"), noise(2, 3, 3, 5, 6))}
+    data = xr.Dataset(fields, {"time": starts, "step": leads})
+    description = open_source(data).description
+    assert (valid_times(description, 4) / 3600).tolist() == [36, 42, 48]
+    assert year_seconds(description) / 86_400 == (365 if calendar == "noleap" else 365.2425)
+    future = describe_future(description, [1] * 6, 2, description)
+    assert (valid_times(with_members(future, 2), 9) / 3600).tolist() == [48, 54]
+    write_netcdf(tmp_path / "a.nc", future, [])
+    written = open_source(tmp_path / "a.nc").description
+    again = describe_future(written, [1] * 6, 1, description)
+    assert (valid_times(again, 4) / 3600).tolist() == [60]

@@ -54,6 +54,17 @@ def after(start: np.ndarray, units: Any, spans: np.ndarray) -> np.ndarray:
     return start + spans / unit_seconds(units)
 
 
+def in_seconds(spans: xr.Variable) -> xr.Variable:
+    return xr.Variable(spans.dims, as_numbers(spans.values, spans.attrs.get("units")))
+
+
+def shifted(dates: xr.Variable, seconds: xr.Variable) -> xr.Variable:
+    """Dates of any calendar, later by `seconds`, on the axes of both."""
+    sizes = {**dates.sizes, **seconds.sizes}
+    starts, spans = (array.set_dims(sizes).values for array in (dates, seconds))
+    return xr.Variable(list(sizes), after(starts.ravel(), None, spans.ravel()).reshape(spans.shape))
+
+
 def later(history: np.ndarray, units: Any, step: float, count: int) -> np.ndarray:
     """The `count` times that follow the last of `history`, in its own type."""
     months = months_in(step) if is_calendar(history) else 0

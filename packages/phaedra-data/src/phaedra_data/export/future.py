@@ -8,12 +8,11 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data.core import times
+from phaedra_data.core.calendar_fields import PERIOD, REFERENCE_TIME, start_dates
 from phaedra_data.core.description import OWN_TIMES, Description
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import find
 from phaedra_data.export.attribution import made_by
-
-REFERENCE_TIME, PERIOD = "forecast_reference_time", "forecast_period"
 
 
 def describe_future(
@@ -128,11 +127,9 @@ def _time_coordinates(
         periods = (times.as_numbers(rows) - times.as_numbers(origins)[:, None]) / 3600
         unit = {"units": "hours"}
     reference = shared(origins, units, encoding)
-    if rows.dtype.kind == "m":
+    if not times.is_calendar(rows) and (start := start_dates(past)) is not None:
         # In a set of forecasts the frames count from the date of their trajectory.
-        dates = (past.coordinates.variables.get(name) for name in (*past.samples, "time"))
-        start = next((d for d in dates if d is not None and d.dtype.kind == "M"), None)
-        reference = reference if start is None else start.to_base_variable() + reference
+        reference, units = times.shifted(start, times.in_seconds(reference)), {}
     reference.attrs = units | {"standard_name": REFERENCE_TIME}
     return {
         dim if valid.ndim == 1 else OWN_TIMES: valid,
