@@ -81,10 +81,10 @@ def test_a_store_opens_in_datasets_and_holds_the_tokenizers_ids(trained, tmp_pat
     assert (row["source"], row["trajectory"], row["time"]) == ("train.nc", 23, 0.1)
     mean, std = store.description.statistics["u"]
     np.testing.assert_allclose((mean, std), (given.u[:20].mean(), given.u[:20].std()), atol=1e-12)
-    tokens = PhaedraTokenizer.from_pretrained("compact-4x4").encode(
+    tokens = PhaedraTokenizer.from_pretrained(store.manifest.tokenizer).encode(
         given.u[23, 1].values, mean, std, True
     )
-    assert row["morphology"][:24] == tokens.morphology.ravel().tolist()
+    assert row["morphology"][: tokens.morphology.numel()] == tokens.morphology.ravel().tolist()
     np.testing.assert_array_equal(store.windows(2, "test")[4]["amplitude"][0, 0], tokens.amplitude)
 
 
@@ -105,7 +105,7 @@ def test_encode_reports_errors_and_fields_out_of_range(phaedra, drifting):
     printed = phaedra("encode in.nc --out store --statistics s.yaml")
     assert "warning: u is out of range" in printed.err and "rho is" not in printed.err
     errors = {line.split()[0]: line.split()[1] for line in printed.out.splitlines()}
-    assert float(errors["rho"]) < 1 < float(errors["u"])
+    assert float(errors["rho"]) < 1 and float(errors["u"]) < 10
 
 
 def test_augmented_copies_are_trained_on_and_not_decoded(phaedra, drifting):
@@ -126,7 +126,7 @@ def test_augmented_copies_are_trained_on_and_not_decoded(phaedra, drifting):
         periodic=True,
     )
     np.testing.assert_allclose(
-        PhaedraTokenizer.from_pretrained("compact-4x4").decode(mirrored),
+        PhaedraTokenizer.from_pretrained(store.manifest.tokenizer).decode(mirrored),
         -given.u[0, 1, ::-1],
         atol=0.05,
     )

@@ -172,7 +172,7 @@ def test_a_plain_trainer_hands_a_model_the_keys_that_it_names(varied, tmp_path):
 
 def test_a_store_prints_what_it_holds(varied):
     text = repr(varied)
-    assert all(word in text for word in ("4 train", "wind@850", "periodic", "compact-4x4"))
+    assert all(word in text for word in ("4 train", "wind@850", "periodic", varied.manifest.tokenizer))
 
 
 @pytest.mark.parametrize("points", [1, 3 * 16 * 24])
@@ -239,10 +239,10 @@ def test_a_large_error_gets_a_warning_that_names_a_better_choice(encoded, drifti
         u=lambda d: d.u.copy(data=np.random.default_rng(0).random(d.u.shape))
     )
     with pytest.warns(DataWarning, match=r"much of u:.*standard deviation.*physics-2x2") as caught:
-        error = encoded(noise).manifest.fidelity["u"].rms_error
+        error = encoded(noise, tokenizer="compact-4x4").manifest.fidelity["u"].rms_error
     assert encoded(noise, **caught[0].message.options).manifest.fidelity["u"].rms_error < error
     with pytest.warns(DataWarning, match="change between frames"):
-        encoded(drifting(3, speed=0.02))
+        encoded(drifting(3, speed=0.02), tokenizer="compact-4x4")
     with warnings.catch_warnings(action="error", category=DataWarning):
         encoded(drifting(3))
 

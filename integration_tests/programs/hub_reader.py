@@ -29,7 +29,8 @@ def load_models():
         forecast = Forecaster.from_pretrained(name, **options).forecast("test.nc", 2)
         assert name in forecast.source
         xr.testing.assert_equal(forecast, expected)
-        assert PhaedraTokenizer.from_pretrained(name, **options).fingerprint == bundled[4]
+        tokenizer = PhaedraTokenizer.from_pretrained(name, **options)
+        assert tokenizer.fingerprint == TokenStore("tokens").fingerprint
     assert PhaedraTokenizer.from_pretrained("org/phaedra-4x4").fingerprint == bundled[4]
     assert AutoModel.from_pretrained("org/phaedra-4x4", revision="coarse").fingerprint == bundled[8]
     ours, theirs = (

@@ -1,6 +1,6 @@
 """Writes small stores with every feature of the format. Run it once for each new format version.
 
-python integration_tests/programs/store_examples.py integration_tests/store_formats/3
+python integration_tests/programs/store_examples.py integration_tests/store_formats/4
 """
 
 import sys
@@ -29,12 +29,22 @@ def volume():
     return xr.Dataset({"u": (("z", "y", "x"), np.array(planes, "float32"))})
 
 
+def corrected():
+    """With each kind of correction: added steps, replacing steps and exact values."""
+    u = planes().u
+    fields = {"loose": u, "tight": u, "classes": np.floor(2 * u), "capped": u.clip(max=0.5)}
+    return xr.Dataset(fields, attrs={"boundary": "periodic"})
+
+
+BOUNDS = {"loose": 0.02, "tight": 1e-5, "capped": 0.1}
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True)
     for name, data, options in (
         ("planes", planes(), {"mask": "land", "parameters": "nu", "effort": 2}),
         ("volume", volume(), {"rank": 3}),
+        ("corrected", corrected(), {"max_error": BOUNDS, "bounds": {"capped": (None, 0.5)}}),
     ):
         store = ps.encode(data, folder / name, tokenizer="compact-4x4", **options)
         np.savez_compressed(folder / f"{name}.npz", **store.decode().data_vars)

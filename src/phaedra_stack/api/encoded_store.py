@@ -8,7 +8,7 @@ from phaedra_tokenizer import PhaedraTokenizer
 
 
 class EncodedStore(TokenStore):
-    """A store with the `errors` that its tokens cause, in percent and by variable."""
+    """A store with the `errors` of its decoded fields, in percent and by variable."""
 
     def __init__(
         self, path: str | Path, tokenizer: str | Path | PhaedraTokenizer | None, errors: Averages

@@ -14,6 +14,7 @@ from phaedra_stack.api.quiet import without_loading_bars
 
 if TYPE_CHECKING:
     from phaedra_stack.api.encoded_store import EncodedStore
+    from phaedra_stack.stores.max_errors import MaxErrorLike
     from phaedra_stack.stores.statistics import StatisticsLike
 
 
@@ -64,6 +65,7 @@ def encode(
     out: str | Path,
     *,
     tokenizer: "TokenizerLike | None" = None,
+    max_error: "MaxErrorLike" = None,
     statistics: "StatisticsLike | None" = None,
     split: SplitLike = None,
     augment: bool = False,
@@ -75,6 +77,10 @@ def encode(
     """Writes the token store `out`, and returns it.
 
     Args:
+        tokenizer: By default, the smallest bundled one whose error on a sample is small beside the
+            data's deviation and its change between frames.
+        max_error: The largest error at any point, in the variable's units, such as {"u": 0.01}.
+            One number holds for every variable.
         statistics: Means and deviations to use in place of those of the training split.
         split: Shares such as (0.8, 0.1, 0.1), or "train", "validation" or "test" for all frames.
         augment: Add flipped and transposed copies of the training frames.
@@ -86,7 +92,17 @@ def encode(
     from phaedra_stack.stores.encoding import encode_source
 
     errors = encode_source(
-        source, out, tokenizer, statistics, split, augment, resume, overwrite, effort, [data]
+        source,
+        out,
+        tokenizer,
+        statistics,
+        split,
+        augment,
+        resume,
+        overwrite,
+        effort,
+        [data],
+        max_error,
     )
     return EncodedStore(out, tokenizer, errors)
 

@@ -27,7 +27,13 @@ def _inspect(**flags: Any) -> None:
 
 
 def _encode(**flags: Any) -> None:
-    scores.reconstruction_scores(api.encode(**flags).errors)
+    store = api.encode(**flags)
+    scores.reconstruction_scores(store.errors)
+    tokens, corrections = store.bits_per_value.values()
+    printing.say(
+        f"{tokens + corrections:.2f} bits a value: {tokens:.2f} of tokens "
+        f"({store.manifest.tokenizer}) and {corrections:.2f} of corrections"
+    )
     printing.say(f"Wrote {flags['out']}")
 
 

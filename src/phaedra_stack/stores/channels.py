@@ -1,4 +1,4 @@
-"""A tokenizer applied to a description's channels, with their statistics, boundary and sign."""
+"""A tokenizer applied to a description's channels, with their statistics, boundary and limits."""
 
 import math
 import warnings
@@ -14,6 +14,7 @@ from phaedra_data import DataWarning, Description
 from phaedra_data.core.description import Channel
 from phaedra_data.store.manifest import Row
 from phaedra_stack.errors import UsageError
+from phaedra_stack.stores.correcting import Corrector
 from phaedra_stack.stores.dry import restore_dry
 from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens, TokenizerError
 
@@ -45,7 +46,7 @@ class ChannelCodec:
     ) -> tuple[Ids, np.ndarray]:
         """The ids, and what they decode to with the fields' holes but not their dry points."""
         tokens, restored = self._applied(self.tokenizer.round_trip, fields, channels)
-        return self._ids(tokens, channels), self._signed(restored.numpy(force=True), channels)
+        return self._ids(tokens, channels), self._bounded(restored.numpy(force=True), channels)
 
     def decode_frames(
         self,
@@ -56,20 +57,31 @@ class ChannelCodec:
     ) -> np.ndarray:
         """`holes` broadcasts against the fields, and `dry` has their shape."""
         fields = self.tokenizer.decode(self.tokens(ids, channels, holes)).numpy(force=True)
-        fields = self._signed(fields, channels)
+        fields = self._bounded(fields, channels)
         if dry is not None:
             restore_dry(fields, dry, len(self.description.grid.size))
         return fields
 
     def decode_rows(self, rows: Sequence[Row], channels: Channels = None) -> np.ndarray:
-        """[T, C, *grid] of a store's rows, with their holes and dry points."""
+        """[T, C, *grid] of a store's rows, with their holes, dry points and corrections."""
         names = self.description.channel_names
         chosen = [names.index(channel.name) for channel in self._chosen(channels)]
 
         ids = {n: np.stack([row.streams[n][chosen] for row in rows]) for n in rows[0].streams}
         holes = stack_flags([None if row.holes is None else row.holes[chosen] for row in rows])
         dry = stack_flags([None if row.dry is None else row.dry[chosen] for row in rows])
-        return self.decode_frames(ids, channels, holes, dry)
+        fields = self.decode_frames(ids, channels, holes, dry)
+        for row, frame in zip(rows, fields, strict=True):
+            for number, values in zip(chosen, frame, strict=True):
+                self.apply_correction(row, number, values)
+        return fields
+
+    def apply_correction(self, row: Row, number: int, decoded: np.ndarray) -> None:
+        """Corrects the row's decoded field of the channel of that number, in place."""
+        if correction := row.corrections.get(number):
+            corrector = Corrector(self.description, self.description.channels[number])
+            dry = None if row.dry is None else row.dry[number]
+            decoded[...] = corrector.apply(correction, decoded, dry)
 
     def tokens(
         self, ids: Ids, channels: Channels = None, holes: np.ndarray | None = None
@@ -129,12 +141,12 @@ class ChannelCodec:
             self.clipped.update({c.name: n for c, n in zip(chosen, counts, strict=True) if n})
         return {name: ids.numpy(force=True) for name, ids in tokens.streams.items()}
 
-    def _signed(self, fields: np.ndarray, channels: Channels) -> np.ndarray:
+    def _bounded(self, fields: np.ndarray, channels: Channels) -> np.ndarray:
         by_channel = np.moveaxis(fields, -1 - len(self.description.grid.size), 0)
         for channel, values in zip(self._chosen(channels), by_channel, strict=True):
             self.negative[channel.name] += int(np.count_nonzero(values < 0))
-            if channel.non_negative:
-                np.maximum(values, 0, out=values)
+            if np.isfinite(channel.bounds).any():
+                np.clip(values, *channel.bounds, out=values)
         return fields
 
 

@@ -17,6 +17,7 @@ from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import TOKENIZER_FOLDER, load_tokenizer
 from phaedra_stack.stores.channels import ChannelCodec, batch_shape
+from phaedra_stack.stores.choosing import finest_tokenizer
 from phaedra_stack.stores.lazy import lazy_dataset
 from phaedra_tokenizer import PhaedraTokenizer, TokenizerError
 
@@ -35,9 +36,11 @@ def tokenizer_of(
         raise UsageError(f"{error}{hint}", tokenizer=...) from error
     if loaded.fingerprint != store.fingerprint:
         raise UsageError(
-            f"{store.path} was made by another tokenizer (fingerprint {store.fingerprint[:8]}, "
-            f"not {loaded.fingerprint[:8]}). Use the one that made it, or encode the data again "
-            "with this one."
+            f"{store.path} was made by another tokenizer ({name}, whose fingerprint is "
+            f"{store.fingerprint[:8]} and not {loaded.fingerprint[:8]}). To decode it, use that "
+            "one. Stores that are trained on together need one tokenizer: encode each of them "
+            "with the same, such as $tokenizer.",
+            tokenizer=finest_tokenizer(store.description.grid.rank),
         )
     return loaded
 

@@ -43,6 +43,8 @@ def find_dry(
     """The dry points of [T, C, *grid], or None. Declared channels are clipped at zero anyway."""
     zeros = np.zeros(fields.shape, bool)
     for c, channel in enumerate(channels):
+        if not channel.bounds[0] <= 0 <= channel.bounds[1]:
+            continue
         margin, values = ROUNDING * statistics[channel.name].std, fields[:, c]
         lowest = np.fmin.reduce(values, _grid_axes(values, 1))
         for t in np.flatnonzero((lowest <= margin) & (channel.non_negative | (lowest >= -margin))):

@@ -1,19 +1,22 @@
 """Turns a source into a token store."""
 
 import math
+import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from phaedra_data import Description, Source, measure_statistics, split_source
+from phaedra_data import DataWarning, Description, Source, measure_statistics, split_source
 from phaedra_data.core.description import Statistics
-from phaedra_data.core.progress import progress
+from phaedra_data.core.progress import is_first_process, progress
 from phaedra_data.ingest.layouts.authors_tokens import AuthorsTokens, holds_authors_tokens
 from phaedra_data.metrics import Averages
-from phaedra_data.sampling.splits import Span, SplitLike, Splits
+from phaedra_data.sampling.splits import Span, SplitLike
 from phaedra_data.sampling.symmetries import Symmetry, symmetries
 from phaedra_data.statistics.published import completed_statistics, declared_statistics
 from phaedra_data.store import writing
@@ -29,8 +32,11 @@ from phaedra_stack.runtime import (
     processes,
 )
 from phaedra_stack.stores import unfinished
-from phaedra_stack.stores.channels import ChannelCodec, warn_of_clipping
+from phaedra_stack.stores.channels import ChannelCodec
+from phaedra_stack.stores.choosing import Sample, finest_tokenizer
+from phaedra_stack.stores.correcting import Corrector
 from phaedra_stack.stores.fidelity import Tally, warn_of_large_errors
+from phaedra_stack.stores.max_errors import MaxErrorLike, max_errors
 from phaedra_stack.stores.provenance import terms_of, variable_table
 from phaedra_stack.stores.rows import Place, RowEncoder
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
@@ -38,6 +44,8 @@ from phaedra_tokenizer import PhaedraTokenizer, bundled_names
 
 # A larger tokenizer is named by the store, and not copied into it.
 COPIED_PARAMETERS = 2**24
+# More patches than this beyond the tokens' range are no outliers, but a sign of wrong statistics.
+OUT_OF_RANGE_SHARE = 0.01
 
 
 def encode_source(
@@ -51,19 +59,21 @@ def encode_source(
     overwrite: bool = False,
     effort: int = 1,
     inputs: Iterable[object] = (),
+    max_error: MaxErrorLike = None,
 ) -> Averages:
-    """Writes the store `out`, and returns the error that the tokens cause in each channel.
+    """Writes the store `out`, and returns the error with which each channel decodes.
 
     The work is kept in `<out>.partial` until it is whole. The authors' token files are imported
     as they are, and have no error to report.
 
     Args:
+        tokenizer: By default, the smallest bundled one that keeps a sample of the data.
+        max_error: The largest error at any point, for all variables or by name.
         effort: 1 to 3. More searches longer for ids that the same decoder turns into better fields.
         inputs: Any other files behind this run, which must not be replaced.
     """
     out = Path(out).expanduser().resolve()
-    name = tokenizer or default_tokenizer(len(source.description.grid.size))
-    inputs = [source, statistics, None if name in bundled_names() else name, *inputs]
+    inputs = [source, statistics, None if tokenizer in bundled_names() else tokenizer, *inputs]
     partial = unfinished.folder_for(out)
     with ExitStack() as claim:
         on_main(
@@ -71,15 +81,18 @@ def encode_source(
                 outputs.claimed_folder(out, outputs.STORE, overwrite, inputs)
             )
         )
-        job = _planned(source, name, statistics, split, augment, effort)
-        chosen = on_main(
+        asked = _planned(source, tokenizer, statistics, split, augment, effort, max_error)
+        plan = on_main(
             lambda: unfinished.begin(
-                partial, job.identity(), resume, overwrite, inputs, job.statistics
+                partial, asked.identity(), resume, overwrite, inputs, asked.measure
             )
         )
-        writer = writing.StoreWriter(partial, job.description.with_statistics(chosen), job.manifest)
+        job = asked.following(plan)
+        writer = writing.StoreWriter(partial, job.description, job.manifest)
         try:
-            _write_shards(job, writer)
+            if plan.tokenizer:
+                _announce(job)
+            _write_shards(job, writer, plan)
         except BaseException as error:
             # Only a refusal of a first attempt takes finished shards with it.
             if not unfinished.has_shards(partial) or (isinstance(error, ValueError) and not resume):
@@ -91,7 +104,10 @@ def encode_source(
 
 @dataclass(frozen=True)
 class _Job:
-    """`description` is of the fields, also where the source holds the authors' ids."""
+    """`description` is of the fields, also where the source holds the authors' ids.
+
+    With `chooses`, the tokenizer only stands in until the plan names one.
+    """
 
     source: Source
     imported: AuthorsTokens | None
@@ -101,6 +117,8 @@ class _Job:
     training: list[Span]
     moves: list[Symmetry]
     manifest: Manifest
+    max_errors: dict[str, float]
+    chooses: bool
 
     def identity(self) -> dict[str, Any]:
         """Differs between jobs whose shards must not be mixed."""
@@ -108,20 +126,50 @@ class _Job:
             "data": self.description.digest(),
             "files": [self.source.stamp, self.source.hole_value],
             "store": self.manifest.to_json(),
+            "chooses": self.chooses,
+            "limits": repr([[c.bounds for c in self.description.channels], self.max_errors]),
         }
 
-    def statistics(self) -> Statistics:
-        return self.given or measure_statistics(self.source, self.training)
+    def measure(self) -> unfinished.Plan:
+        statistics = self.given or measure_statistics(self.source, self.training)
+        if self.imported:
+            return unfinished.Plan(statistics)
+        spans = self.training or [span for one in self.manifest.splits.values() for span in one]
+        sample = Sample(self.source.with_statistics(statistics), spans)
+        finest = finest_tokenizer(self.description.grid.rank)
+        chosen = sample.smallest_tokenizer() if self.chooses else None
+        is_finest = chosen == finest or self.tokenizer.fingerprint == _fingerprint(finest)
+        return unfinished.Plan(statistics, chosen, sample.rms_errors() if is_finest else {})
+
+    def following(self, plan: unfinished.Plan) -> "_Job":
+        """The job with the plan's statistics, tokenizer and format."""
+        tokenizer, manifest = self.tokenizer, self.manifest
+        if plan.tokenizer:
+            tokenizer = load_tokenizer(plan.tokenizer)
+            manifest = replace(manifest, **_tokens(self.description, tokenizer, plan.tokenizer))
+        return replace(
+            self,
+            tokenizer=tokenizer,
+            description=self.description.with_statistics(plan.statistics),
+            manifest=replace(manifest, format_version=plan.format_version),
+        )
+
+
+@cache
+def _fingerprint(bundled: str) -> str:
+    return load_tokenizer(bundled).fingerprint
 
 
 def _planned(
     source: Source,
-    name: str | Path | PhaedraTokenizer,
+    named: str | Path | PhaedraTokenizer | None,
     statistics: StatisticsLike | None,
     split: SplitLike,
     augment: bool,
     effort: int,
+    max_error: MaxErrorLike,
 ) -> _Job:
+    name = named or default_tokenizer(source.description.grid.rank)
     tokenizer = load_tokenizer(name)
     if effort not in tokenizer.efforts:
         raise UsageError(
@@ -131,7 +179,7 @@ def _planned(
     given = None if statistics is None else load_statistics(statistics)
     description, imported = source.description, None
     if holds_authors_tokens(description):
-        _check_import(tokenizer, given, augment)
+        _check_import(tokenizer, given, augment, max_error)
         imported = AuthorsTokens(source)
         description = imported.describe_fields(tokenizer.config.patch_size)
     splits = split_source(description, split)
@@ -139,13 +187,38 @@ def _planned(
         given = completed_statistics(source, given, splits["train"])
         description = description.with_statistics(given)
     moves = symmetries(description) if augment else [Symmetry.identity(len(description.channels))]
-    manifest = replace(_manifest(description, tokenizer, name, splits, moves), effort=effort)
-    return _Job(source, imported, tokenizer, description, given, splits["train"], moves, manifest)
+    bounds, training = max_errors(max_error, description), splits["train"]
+    copies = [span._replace(symmetry=move.number) for move in moves for span in training]
+    manifest = Manifest(
+        **_tokens(description, tokenizer, name),
+        splits=splits | {"train": copies},
+        rows_per_shard=math.ceil(writing.SHARD_POINTS / description.frame_points),
+        effort=effort,
+        max_error={channel: bound for channel, bound in bounds.items() if bound < math.inf},
+    )
+    return _Job(
+        source,
+        imported,
+        tokenizer,
+        description,
+        given,
+        training,
+        moves,
+        manifest,
+        bounds,
+        not named,
+    )
 
 
 def _check_import(
-    tokenizer: PhaedraTokenizer, statistics: Statistics | None, augment: bool
+    tokenizer: PhaedraTokenizer, statistics: Statistics | None, augment: bool, max_error: object
 ) -> None:
+    if max_error is not None:
+        raise UsageError(
+            "These are the authors' tokens, without the fields that $max_error would compare them "
+            "with. Leave it out.",
+            max_error=...,
+        )
     if tokenizer.config.backbone != "paper" or not statistics or augment:
         raise UsageError(
             "These are the authors' tokens. They decode only with the authors' weights and "
@@ -156,13 +229,8 @@ def _check_import(
         )
 
 
-def _manifest(
-    description: Description,
-    tokenizer: PhaedraTokenizer,
-    name: Any,
-    splits: Splits,
-    moves: list[Symmetry],
-) -> Manifest:
+def _tokens(description: Description, tokenizer: PhaedraTokenizer, name: Any) -> dict[str, Any]:
+    """The keys of the manifest that depend on the tokenizer."""
     if not tokenizer.streams:
         raise UsageError(
             "A continuous autoencoder has no ids to store. Score it with evaluate, or encode with "
@@ -170,17 +238,13 @@ def _manifest(
             tokenizer=...,
         )
     grids = tokenizer.stream_grids(description.grid.size)
-    copies = [span._replace(symmetry=move.number) for move in moves for span in splits["train"]]
-    return Manifest(
-        tokenizer=_name_in_store(tokenizer, name),
-        fingerprint=tokenizer.fingerprint,
-        streams={
-            name: StreamShape(stream.size, grids[name])
-            for name, stream in tokenizer.streams.items()
+    return {
+        "tokenizer": _name_in_store(tokenizer, name),
+        "fingerprint": tokenizer.fingerprint,
+        "streams": {
+            n: StreamShape(stream.size, grids[n]) for n, stream in tokenizer.streams.items()
         },
-        splits=splits | {"train": copies},
-        rows_per_shard=math.ceil(writing.SHARD_POINTS / description.frame_points),
-    )
+    }
 
 
 def _name_in_store(tokenizer: PhaedraTokenizer, name: Any) -> str:
@@ -189,19 +253,38 @@ def _name_in_store(tokenizer: PhaedraTokenizer, name: Any) -> str:
         return name
     if isinstance(name, PhaedraTokenizer) or tokenizer.num_parameters() <= COPIED_PARAMETERS:
         return TOKENIZER_FOLDER
-    return str(Path(name).absolute() if Path(name).exists() else name)
+    path = Path(name).expanduser()
+    return str(path.absolute() if path.exists() else name)
 
 
-def _write_shards(job: _Job, writer: writing.StoreWriter) -> None:
+def _announce(job: _Job) -> None:
+    if is_first_process():
+        name = job.manifest.tokenizer
+        if name == finest_tokenizer(job.description.grid.rank):
+            reason = "no smaller bundled tokens keep this data"
+        else:
+            reason = "the smallest bundled tokens that keep this data"
+        print(f"Encoding with {name}: {reason}.", file=sys.stderr)
+
+
+def _write_shards(job: _Job, writer: writing.StoreWriter, plan: unfinished.Plan) -> None:
     """This process's share of those that are not there yet."""
     state = processes()
     share = job.manifest.shards[state.process_index :: state.num_processes]
     shards = [shard for shard in share if not writer.is_written(shard)]
     sizes = {name: stream.size for name, stream in job.manifest.streams.items()}
+    # Shards of version 2 have no place for corrections.
+    unbounded = None if plan.format_version > 2 else math.inf
+    correctors = [
+        Corrector(
+            job.description, c, job.max_errors.get(c.name, unbounded), plan.rms_errors.get(c.name)
+        )
+        for c in job.description.channels
+    ]
 
     def rows(shard: Shard, notes: dict[str, Any]) -> Iterator[Row]:
         codec = ChannelCodec(job.tokenizer, writer.description, effort=job.manifest.effort)
-        encoder, places = RowEncoder(job.source, codec, job.moves), writer.frames(shard)
+        encoder, places = RowEncoder(job.source, codec, job.moves, correctors), writer.frames(shard)
         for row in _imported(job.imported, places, sizes) if job.imported else encoder.rows(places):
             yield row
             bar.update()
@@ -239,7 +322,22 @@ def _finish(job: _Job, writer: writing.StoreWriter, out: Path) -> Averages:
         files = writer.finish(asdict(terms), fidelity)
         outputs.replace_contents(out, outputs.STORE, writer.folder, [*copy, *files])
     unfinished.discard(writer.folder)
-    warn_of_clipping(clipped)
-    in_range = {name: measured for name, measured in fidelity.items() if name not in clipped}
-    warn_of_large_errors(in_range, description.statistics, job.tokenizer, job.manifest.effort)
+    excused = {*_warn_of_wrong_statistics(job, clipped), *job.manifest.max_error}
+    unbounded = {name: measured for name, measured in fidelity.items() if name not in excused}
+    warn_of_large_errors(unbounded, description.statistics, job.tokenizer, job.manifest.effort)
     return tally.errors
+
+
+def _warn_of_wrong_statistics(job: _Job, clipped: Counter[str]) -> list[str]:
+    """Returns the channels of which much lies beyond the tokens' range."""
+    rows = sum(shard.stop - shard.first for shard in job.manifest.shards)
+    patches = rows * math.prod(job.tokenizer.token_grid(job.description.grid.size))
+    names = [name for name, count in clipped.items() if count > OUT_OF_RANGE_SHARE * patches]
+    for name in names:
+        message = (
+            f"{name} is out of range: {clipped[name] / patches:.0%} of its patches lie too many "
+            "standard deviations from the mean for tokens, and only bulky corrections can keep "
+            "them. Give a larger std with $statistics, or encode the logarithm."
+        )
+        warnings.warn(DataWarning(message, statistics=...), stacklevel=3)
+    return names

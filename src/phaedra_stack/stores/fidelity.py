@@ -29,7 +29,7 @@ class Tally:
 
     Attributes:
         errors: The scores of each field.
-        squares: The mean squares of each field's `error` and `change`.
+        squares: The mean squares of each field's `error` and `change`, and its corrections' `bits`.
         signs: How many points were `dry`, and how many fields had any `negative` one.
         below: For each of `dry.THRESHOLDS`, the points of fields with dry ones that decode below.
     """
@@ -40,6 +40,16 @@ class Tally:
     below: dict[str, np.ndarray] = field(default_factory=dict)
     _last: dict[str, tuple[tuple[int, int], np.ndarray]] = field(default_factory=dict)
 
+    def add_dry(
+        self, name: str, std: float, fields: np.ndarray, restored: np.ndarray, zeros: np.ndarray
+    ) -> None:
+        """Takes one channel [T, *grid], and what its tokens alone decode to."""
+        counts = np.count_nonzero(zeros), np.fmin.reduce(fields, None) < -dry.ROUNDING * std
+        _add_to(self.signs, {name: counts})
+        if counts[0]:
+            has_dry = zeros.reshape(len(zeros), -1).any(1)
+            _add_to(self.below, {name: dry.count_below(restored[has_dry], std)})
+
     def add(
         self,
         name: str,
@@ -47,15 +57,10 @@ class Tally:
         frames: Sequence[tuple[int, int]],
         fields: np.ndarray,
         restored: np.ndarray,
-        zeros: np.ndarray,
+        correction_bytes: int,
     ) -> None:
-        """Takes one channel [T, *grid]. `restored` gets its dry points, as in decoding."""
-        counts = np.count_nonzero(zeros), np.fmin.reduce(fields, None) < -dry.ROUNDING * std
-        _add_to(self.signs, {name: counts})
-        if counts[0]:
-            has_dry = zeros.reshape(len(zeros), -1).any(1)
-            _add_to(self.below, {name: dry.count_below(restored[has_dry], std)})
-            dry.restore_dry(restored, zeros, fields.ndim - 1)
+        """Takes one channel [T, *grid], and what the store decodes it to."""
+        self.squares.merge({name: {"bits": [8.0 * correction_bytes, float(fields.size)]}})
         for truth, estimate in zip(fields, restored, strict=True):
             scores = pointwise_errors(truth, estimate, std)
             self.errors.add(name, scores)
@@ -101,7 +106,7 @@ class Tally:
             )
             has_dry = dry_points and (name in non_negative or not negative_fields)
             threshold = dry.fitted_threshold(self.below[name], dry_points, std) if has_dry else None
-            found[name] = Fidelity(error, change, threshold)
+            found[name] = Fidelity(error, change, threshold, squares.get("bits") or 0.0)
         return found
 
 
@@ -145,9 +150,10 @@ def _better(tokenizer: PhaedraTokenizer, effort: int, excess: float) -> tuple[st
     can_search = effort < _BEST_EFFORT and _BEST_EFFORT in tokenizer.efforts
     can_refine = config.patch_size > 2 and config.rank == 2
     if can_search and (excess < _GAIN_OF_EFFORT or not can_refine):
-        advice = "$effort would do a little better, and train-tokenizer on this data more."
-        return advice, {"effort": _BEST_EFFORT}
+        advice = "$effort would do a little better, and $max_error keeps any bound."
+        return advice, {"effort": _BEST_EFFORT, "max_error": ...}
     if can_refine:
         finer = "physics-4x4" if config.patch_size > 4 and excess < 2 else "physics-2x2"
         return "$tokenizer would do better, with more tokens.", {"tokenizer": finer}
-    return "A tokenizer that train-tokenizer has tuned on this data would do better.", {}
+    advice = "$max_error keeps any bound, and train-tokenizer tunes the tokens to this data."
+    return advice, {"max_error": ...}

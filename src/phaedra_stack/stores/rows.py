@@ -7,10 +7,13 @@ from itertools import groupby, islice
 import numpy as np
 
 from phaedra_data import Source
+from phaedra_data.core.digests import field_digest
 from phaedra_data.sampling.symmetries import Symmetry
+from phaedra_data.store.corrections import Correction
 from phaedra_data.store.manifest import Row
 from phaedra_stack.stores.channels import ChannelCodec, batch_shape
-from phaedra_stack.stores.dry import find_dry
+from phaedra_stack.stores.correcting import Corrector
+from phaedra_stack.stores.dry import find_dry, restore_dry
 from phaedra_stack.stores.fidelity import Tally
 
 # A row's trajectory, frame and symmetry.
@@ -24,6 +27,7 @@ class RowEncoder:
     source: Source
     codec: ChannelCodec
     moves: Sequence[Symmetry]
+    correctors: Sequence[Corrector]
     tally: Tally = field(default_factory=Tally)
 
     def rows(self, places: Iterable[Place]) -> Iterator[Row]:
@@ -40,6 +44,8 @@ class RowEncoder:
         holes, dry = np.zeros(
             (2, len(frames), len(description.channels), *description.grid.size), bool
         )
+        digests = np.zeros((len(frames), len(description.channels)), np.int64)
+        corrections: list[dict[int, Correction]] = [{} for _ in frames]
         for first in range(0, len(description.channels), step):
             chosen = slice(first, first + step)
             channels, fields = description.channels[chosen], self._read(frames, move, chosen)
@@ -47,15 +53,15 @@ class RowEncoder:
                 holes[:, chosen] = missing
             if (zeros := find_dry(fields, channels, description.statistics)) is not None:
                 dry[:, chosen] = zeros
-            if move.number:
-                parts.append(self.codec.encode_frames(fields, channels))
-            else:
-                ids, restored = self.codec.round_trip_frames(fields, channels)
-                for c, channel in enumerate(channels):
-                    std = description.statistics[channel.name].std
-                    known = dry[:, first + c]
-                    self.tally.add(channel.name, std, frames, fields[:, c], restored[:, c], known)
-                parts.append(ids)
+            if not move.number:
+                digests[:, chosen] = [[field_digest(one) for one in frame] for frame in fields]
+            ids, restored = self.codec.round_trip_frames(fields, channels)
+            parts.append(ids)
+            for c, number in enumerate(range(first, first + len(channels))):
+                arrays = fields[:, c], restored[:, c], dry[:, number]
+                found = self._corrections(self.correctors[number], frames, move, *arrays)
+                for i, correction in found.items():
+                    corrections[i][number] = correction
         streams = {name: np.concatenate([ids[name] for ids in parts], 1) for name in parts[0]}
         for i, frame in enumerate(frames):
             masks = [move.move(self.source.field(*frame, mask.name)) for mask in description.masks]
@@ -66,7 +72,32 @@ class RowEncoder:
                 masks=np.stack(masks) if masks else None,
                 symmetry=move.number,
                 dry=dry[i] if dry[i].any() else None,
+                corrections=corrections[i],
+                digests=None if move.number else digests[i],
             )
+
+    def _corrections(
+        self,
+        corrector: Corrector,
+        frames: list[tuple[int, int]],
+        move: Symmetry,
+        fields: np.ndarray,
+        restored: np.ndarray,
+        dry: np.ndarray,
+    ) -> dict[int, Correction]:
+        """Those of one channel's fields [T, *grid], by their place. It measures the result."""
+        name = corrector.channel.name
+        std = self.codec.description.statistics[name].std
+        if not move.number:
+            corrector.check_limits(fields)
+            self.tally.add_dry(name, std, fields, restored, dry)
+        restore_dry(restored, dry, fields.ndim - 1)
+        each = enumerate(map(corrector.correct, fields, restored, dry))
+        found = {i: correction for i, correction in each if correction}
+        if not move.number:
+            size = sum(correction.nbytes for correction in found.values())
+            self.tally.add(name, std, frames, fields, restored, size)
+        return found
 
     def _read(self, frames: list[tuple[int, int]], move: Symmetry, chosen: slice) -> np.ndarray:
         """[T, C, *grid]."""

@@ -53,7 +53,8 @@ class TokenStore(phaedra_data.TokenStore):
         """A window's fields, on their coordinates. Without one, the whole store's, lazily.
 
         The window's ids may have been changed, to a prediction's for instance. Such a field keeps
-        its holes, and is dry where it decodes below the store's threshold.
+        its holes, gets no corrections, and is dry where it decodes below the store's
+        threshold.
         """
         if window is None:
             return decode_lazily(self, self.tokenizer)
@@ -66,6 +67,8 @@ class TokenStore(phaedra_data.TokenStore):
         if dry is not None:
             dry[changed] = False
         fields = self.codec.decode_frames(ids, holes=holes, dry=dry)
+        for t, c in np.argwhere(~changed).tolist():
+            self.codec.apply_correction(rows[t], c, fields[t, c])
         if changed.any():
             thresholds = dry_thresholds(self.manifest, description.channel_names)
             fields[changed] = with_dry_points(fields, thresholds, fields.ndim - 2)[changed]

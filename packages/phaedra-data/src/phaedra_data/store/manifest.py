@@ -12,8 +12,9 @@ import numpy as np
 
 from phaedra_data.core.errors import DataError
 from phaedra_data.sampling.splits import Span, Splits
+from phaedra_data.store.corrections import Correction
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 _NAMED_SHARDS = 100
 
@@ -23,7 +24,8 @@ class Row:
     """One frame. `streams` are ids [C, *token grid], and `masks` is [M, *grid].
 
     `holes` and `dry` are [C, *grid], and None where no point is missing, or exactly zero in a
-    field that has nothing below zero.
+    field that has nothing below zero. `corrections` are keyed by the channel's number. `digests`
+    [C] recognise the original fields: they are only written here, and `TokenStore` reads them.
     """
 
     trajectory: int
@@ -33,11 +35,14 @@ class Row:
     masks: np.ndarray | None = None
     symmetry: int = 0
     dry: np.ndarray | None = None
+    corrections: Mapping[int, Correction] = field(default_factory=dict)
+    digests: np.ndarray | None = None
 
     @property
     def nbytes(self) -> int:
         arrays = (*self.streams.values(), self.holes, self.masks, self.dry)
-        return sum(array.nbytes for array in arrays if array is not None)
+        parts = (*arrays, *self.corrections.values())
+        return sum(part.nbytes for part in parts if part is not None)
 
 
 @dataclass(frozen=True)
@@ -51,15 +56,17 @@ class Fidelity:
     """What encoding measured of one channel, in its own units. None where it could not.
 
     Attributes:
-        rms_error: Of the round trip.
+        rms_error: Of the decoded fields, with their corrections.
         rms_change: From one frame to the next.
         dry_below: For a channel that has exact zeros and nothing below them. Values that were
             decoded without their dry points, as a forecast's are, count as zero up to this one.
+        correction_bits: What the corrections take, in bits a value.
     """
 
     rms_error: float | None = None
     rms_change: float | None = None
     dry_below: float | None = None
+    correction_bits: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,7 @@ class Manifest:
         fidelity: By channel. Version 1 has none.
         shard_folder: Holds the shards or, with `shards_per_folder`, numbered folders that each
             hold that many of each split.
+        max_error: For the channels that were given one, the bound that holds at every point.
     """
 
     tokenizer: str
@@ -102,6 +110,7 @@ class Manifest:
     fidelity: Mapping[str, Fidelity] = field(default_factory=dict)
     shard_folder: str = "data"
     shards_per_folder: int | None = None
+    max_error: Mapping[str, float] = field(default_factory=dict)
 
     def _folder(self, number: int) -> str:
         if self.shards_per_folder:

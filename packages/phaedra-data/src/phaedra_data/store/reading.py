@@ -1,5 +1,6 @@
 """Reads a token store: in order for decoding, and in random windows for training."""
 
+import math
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import listing
 from phaedra_data.ingest.paths import local_path
 from phaedra_data.sampling.splits import Span, Windows
+from phaedra_data.store import corrections
 from phaedra_data.store.checksums import require_intact
 from phaedra_data.store.manifest import MANIFEST_FILE, Manifest, Row, Shard
 from phaedra_data.store.windows import StoredIds, TokenWindows
@@ -56,6 +58,16 @@ class TokenStore:
         shards = (shard.file for shard in self._shards.values())
         return [self.path / n for n in (MANIFEST_FILE, DESCRIPTION_FILE, COORDINATES_FILE, *shards)]
 
+    @property
+    def bits_per_value(self) -> dict[str, float]:
+        """What the `tokens` take at their fixed rate, and the `corrections` on average."""
+        streams, measured = self.manifest.streams.values(), self.manifest.fidelity.values()
+        tokens = sum(math.prod(stream.grid) * math.log2(stream.size) for stream in streams)
+        return {
+            "tokens": tokens / math.prod(self.description.grid.size),
+            "corrections": sum(one.correction_bits for one in measured) / max(1, len(measured)),
+        }
+
     def __repr__(self) -> str:
         description, manifest = self.description, self.manifest
         frames = {
@@ -71,6 +83,7 @@ class TokenStore:
             "Parameters": ", ".join(description.parameters),
             "Tokenizer": f"{manifest.tokenizer} ({self.fingerprint[:8]}), effort {manifest.effort}",
             "Streams": ", ".join(f"{name} {list(s.grid)}" for name, s in manifest.streams.items()),
+            "Bits a value": ", ".join(f"{b:.3g} {part}" for part, b in self.bits_per_value.items()),
         }
         rows = (f"  {title:<13}{text}" for title, text in lines.items() if text)
         return "\n".join([f"TokenStore({str(self.path)!r})", *rows])
@@ -119,6 +132,17 @@ class TokenStore:
             for number in range(self._footer(shard).num_row_groups):
                 yield from (row for row in self._group(shard, number) if not row.symmetry)
 
+    def digests(self) -> dict[tuple[int, int], np.ndarray]:
+        """The digests [C] of the original fields, by trajectory and frame, if it has them."""
+        found = {}
+        for shard in self._shards.values():
+            with pq.ParquetFile(self.path / shard.file, metadata=self._footer(shard)) as file:
+                if "digests" in file.schema_arrow.names:
+                    columns = file.read(["trajectory", "frame", "digests"]).to_pydict().values()
+                    rows = zip(*columns, strict=True)
+                    found |= {(t, f): np.frombuffer(d, "<i8") for t, f, d in rows if d}
+        return found
+
     def verify(self) -> None:
         """Names the first shard that is missing or damaged. Reading checks each one too."""
         for shard in self._shards.values():
@@ -146,11 +170,12 @@ class TokenStore:
         for name, stream in self.manifest.streams.items():
             ids = table[name].combine_chunks().flatten().to_numpy()
             streams[name] = StoredIds.of(ids.reshape(-1, channels, *stream.grid), grid.periodic)
-        # Version 1 has no dry points, and nulls where later ones have empty bytes.
-        keys = ("trajectory", "frame", "symmetry", "holes", "dry", "masks")
+        # Older versions lack some columns, and version 1 has nulls in place of empty bytes.
+        keys = ("trajectory", "frame", "symmetry", "holes", "dry", "masks", "corrections")
         rows = table.select([key for key in keys if key in table.column_names]).to_pylist()
         for row in rows:
             row |= {key: self._unpacked(row.get(key)) for key in ("holes", "dry")}
+            row["corrections"] = corrections.from_bytes(row.get("corrections", b""))
             masks = row["masks"]
             row["masks"] = np.frombuffer(masks, "<f8").reshape(-1, *grid.size) if masks else None
         return [

@@ -14,12 +14,23 @@ import pyarrow.parquet as pq
 import yaml
 
 from phaedra_data.core.description import COORDINATES_FILE, DESCRIPTION_FILE, Description
+from phaedra_data.core.errors import DataError
+from phaedra_data.store import corrections
 from phaedra_data.store.checksums import checksum, is_intact
-from phaedra_data.store.manifest import MANIFEST_FILE, Fidelity, Manifest, Row, Shard
+from phaedra_data.store.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    Fidelity,
+    Manifest,
+    Row,
+    Shard,
+)
 
 SHARD_POINTS = 2**25
 # A reader decompresses a whole row group to get one row.
 ROW_GROUP_POINTS = 2**19
+# Parquet counts the bytes of a page in 31 bits.
+_CORRECTION_BYTES = 2**31 - 2**20
 RECEIPTS_FOLDER = "receipts"
 _CARD_FILE = "README.md"
 
@@ -88,6 +99,9 @@ class StoreWriter:
             "masks": pa.binary(),
             "parameters": pa.list_(pa.float64()),
         }
+        # A store that was begun in version 2 is finished with the same columns.
+        if self.manifest.format_version > 2:
+            columns |= {"corrections": pa.binary(), "digests": pa.binary()}
         return pa.schema(columns)
 
     def _table(self, rows: list[Row], schema: pa.Schema) -> pa.Table:
@@ -103,6 +117,17 @@ class StoreWriter:
             columns[key] = [b"" if one is None else np.packbits(one).tobytes() for one in flags]
         columns["masks"] = [
             b"" if r.masks is None else r.masks.astype("<f8").tobytes() for r in rows
+        ]
+        columns["corrections"] = [corrections.to_bytes(r.corrections) for r in rows]
+        if max(map(len, columns["corrections"])) > _CORRECTION_BYTES:
+            raise DataError(
+                "The corrections of one frame exceed 2 GB. Give a larger $max_error, or encode "
+                "fewer $variables in one store.",
+                max_error=...,
+                variables=...,
+            )
+        columns["digests"] = [
+            b"" if r.digests is None else r.digests.astype("<i8").tobytes() for r in rows
         ]
         columns["parameters"] = [
             [v[r.trajectory] for v in description.parameters.values()] for r in rows
@@ -130,7 +155,11 @@ class StoreWriter:
         )
         (self.folder / _CARD_FILE).write_text(f"---\n{header}---\n\n{text}")
         whole = replace(
-            self.manifest, checksums=checksums, provenance=provenance, fidelity=fidelity
+            self.manifest,
+            format_version=FORMAT_VERSION,
+            checksums=checksums,
+            provenance=provenance,
+            fidelity=fidelity,
         )
         (self.folder / MANIFEST_FILE).write_text(whole.to_json())
         return [*checksums, _CARD_FILE, MANIFEST_FILE]
