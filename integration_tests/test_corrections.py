@@ -130,6 +130,17 @@ def test_the_bound_holds_in_windows_and_augmented_copies(encoded, size):
         assert abs(store.decode(window).rho.values - moved).max() <= 1e-3
 
 
+def test_the_bound_of_a_direction_is_in_its_degrees(encoded):
+    given = rough() * 90 % 360
+    given.u.attrs = {"standard_name": "wind_from_direction", "units": "degree"}
+    for bound in (3, 1e-3):
+        back = encoded(given, max_error={"u": bound}, **COARSE).decode()
+        assert bound / 3 < abs((back.u.astype(float) - given.u + 180) % 360 - 180).max() <= bound
+    with pytest.raises(ps.UsageError, match="at least") as refusal:
+        encoded(given, max_error=0)
+    encoded(given, **refusal.value.options, **COARSE)
+
+
 def test_a_bound_costs_about_the_entropy_of_what_the_tokens_miss(phaedra):
     given = rough(frames=1, size=(128, 128))
     given.assign(v=given.u).to_netcdf("in.nc")

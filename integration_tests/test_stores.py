@@ -172,7 +172,9 @@ def test_a_plain_trainer_hands_a_model_the_keys_that_it_names(varied, tmp_path):
 
 def test_a_store_prints_what_it_holds(varied):
     text = repr(varied)
-    assert all(word in text for word in ("4 train", "wind@850", "periodic", varied.manifest.tokenizer))
+    assert all(
+        word in text for word in ("4 train", "wind@850", "periodic", varied.manifest.tokenizer)
+    )
 
 
 @pytest.mark.parametrize("points", [1, 3 * 16 * 24])

@@ -7,6 +7,7 @@ CPU seconds of one round trip at the chosen setting, without the search.
 import io
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import h5py
@@ -55,26 +56,25 @@ def jpeg2000(field: np.ndarray, budget: int) -> Result:
     return _searched(encode, decode, nominal / 2, nominal * 2, budget)
 
 
-def sz3(field: np.ndarray, budget: int) -> Result:
-    def encode(tolerance: float) -> np.ndarray:
-        settings = szConfig()
-        settings.errorBoundMode, settings.absErrorBound = szErrorBoundMode.ABS, tolerance
-        return sz.compress(field, settings)[0]
+def sz3_bytes(field: np.ndarray, tolerance: float) -> np.ndarray:
+    settings = szConfig()
+    settings.errorBoundMode, settings.absErrorBound = szErrorBoundMode.ABS, tolerance
+    return sz.compress(field, settings)[0]
 
+
+def zfp_bytes(field: np.ndarray, tolerance: float) -> bytes:
+    return bytes(imagecodecs.zfp_encode(field, tolerance, mode=imagecodecs.ZFP.MODE.FIXED_ACCURACY))
+
+
+def sz3(field: np.ndarray, budget: int) -> Result:
     def decode(data: np.ndarray) -> np.ndarray:
         return sz.decompress(data, np.float32, field.shape)[0]
 
-    return _searched(encode, decode, 1e-6, 30, budget)
+    return _searched(partial(sz3_bytes, field), decode, 1e-6, 30, budget)
 
 
 def zfp(field: np.ndarray, budget: int) -> Result:
-    return _searched(
-        lambda tolerance: bytes(
-            imagecodecs.zfp_encode(field, tolerance, mode=imagecodecs.ZFP.MODE.FIXED_ACCURACY)
-        ),
-        imagecodecs.zfp_decode,
-        *(1e-6, 300, budget),
-    )
+    return _searched(partial(zfp_bytes, field), imagecodecs.zfp_decode, 1e-6, 300, budget)
 
 
 def sperr(field: np.ndarray, budget: int) -> Result:

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from xarray.backends.locks import SerializableLock
 from xarray.core import indexing
 
 from phaedra_data import Description
+from phaedra_data.core.angles import Rejoined
 from phaedra_data.core.description import Channel
 from phaedra_data.export.writer import axis_sizes, with_parameters
 from phaedra_stack.stores.channels import batch_shape
@@ -22,6 +24,8 @@ ReadFrames = Callable[[Channel, Sequence[tuple[int, int]]], np.ndarray]
 
 def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
     """What `write_netcdf` would write. As for a file, `load()` keeps the values."""
+    rejoined = Rejoined(description)
+    description, read = rejoined.description, partial(_read_rejoined, rejoined, read)
     lock, variables = SerializableLock(), {}
     for name, variable in description.variables.items():
         array = _Fields(description, name, read, lock)
@@ -31,6 +35,12 @@ def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
         lazy: Any = indexing.LazilyIndexedArray(array)
         variables[name] = xr.Variable(variable.dims, indexing.CopyOnWriteArray(lazy), attrs)
     return with_parameters(description).assign(variables)
+
+
+def _read_rejoined(
+    rejoined: Rejoined, read: ReadFrames, channel: Channel, frames: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    return rejoined.values(channel.name, lambda part: read(part, frames))
 
 
 class _Fields(BackendArray):
