@@ -122,3 +122,16 @@ def test_roms_faces_follow_their_cells_where_nothing_else_is_said():
     y, x = np.indices((5, 7), float)
     data = xr.Dataset({"zeta": (("eta_rho", "xi_rho"), y), "v": (("eta_v", "xi_v"), y + x + 0.5)})
     np.testing.assert_allclose(open_source(data).field(0, 0, "v")[1:], (y + x)[1:])
+
+
+@pytest.mark.parametrize("names", ["tuv", "ut"])
+def test_files_on_the_faces_of_another_move_to_its_centres(tmp_path, save, whole, names):
+    files = {}
+    for i, name in enumerate(names):
+        y, x = np.indices((5, 7)) + np.reshape([name == "v", name == "u"], (2, 1, 1)) / 2
+        maps = {"nav_lat": (("y", "x"), 50 + y + x / 4), "nav_lon": (("y", "x"), x - y / 3)}
+        files[f"grid_{i}"] = xr.Dataset({name: (("y", "x"), 10 * y + x)}, maps)
+    found, centres = whole(open_source(save(tmp_path, **files))), files[f"grid_{names.index('t')}"]
+    np.testing.assert_array_equal(found.nav_lon, centres.nav_lon)
+    for name in names:
+        np.testing.assert_allclose(found[name][1:, 1:], centres.t[1:, 1:])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,8 @@ _NAME = r"(?:nav_|x|grid|geo|[tu])?(?:{})s?(?:_(?:\d+|rho|psi|[uvm]))?"
 LATITUDE_NAME, LONGITUDE_NAME = _NAME.format("lat|latitude"), _NAME.format("lon|long|longitude")
 # Two points are one if they are closer than this share of a cell, or than float32 can tell.
 _SAME_POINT, _ROUNDING = 0.05, np.radians(4e-5)
+# So many points on each side of the middle tell how two grids are staggered.
+_WINDOW = 24
 
 
 def is_latitude(name: Hashable, variable: xr.Variable) -> bool:
@@ -127,6 +129,29 @@ class Places:
         if not (areas > 0).any():
             return None
         return np.nan_to_num(areas / np.nanmean(areas), nan=1.0)
+
+    def offsets_from(self, centres: "Places") -> np.ndarray | None:
+        """How many cells these points lie past `centres` along each axis, to the nearest half.
+
+        None unless the two are staggered parts of one grid.
+        """
+        if len(axes := self._axes) != 2 or centres._axes != axes:
+            return None
+        sides = np.minimum(self.shape, centres.shape)
+        middle = tuple(slice(max(0, n // 2 - _WINDOW), min(n, n // 2 + _WINDOW)) for n in sides)
+        ours, theirs = (places._within(middle).points for places in (self, centres))
+        steps = np.stack([*(_tangents(theirs, axis) for axis in axes), ours - theirs], -1)
+        steps = np.moveaxis(steps, 0, -2)[np.isfinite(steps).all((0, -1))]
+        if not len(steps):
+            return None
+        found = np.zeros(len(sides))
+        found[axes] = np.median(np.linalg.pinv(steps[..., :2]) @ steps[..., 2:], axis=0).ravel()
+        halves = np.round(2 * found) / 2
+        return halves if abs(found - halves).max() < 0.1 else None
+
+    def _within(self, window: tuple[slice, ...]) -> "Places":
+        north, east = np.broadcast_arrays(self.latitude, self.longitude)
+        return replace(self, latitude=north[window], longitude=east[window])
 
     @property
     def _axes(self) -> list[int]:

@@ -1,8 +1,7 @@
 """Brings fields on the faces or corners of cells, such as a model's winds, to the cell centres."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +11,7 @@ import xarray as xr
 from phaedra_data.core.axes import VERTICAL, Roles
 from phaedra_data.core.errors import Remark
 from phaedra_data.core.names import listing
-from phaedra_data.core.places import is_latitude, is_longitude
+from phaedra_data.core.places import Places, is_latitude
 from phaedra_data.ingest.axes.roles import COORDINATE_LIKE, axis_roles
 from phaedra_data.ingest.contents import Contents
 from phaedra_data.ingest.formats.tree import derived_variable, with_dims
@@ -45,16 +44,20 @@ def on_cell_centres(contents: Contents, options: ReadOptions) -> Contents:
                 continue
             for name, array in fields.items():
                 if dim in array.dims and centre not in array.dims:
-                    changed[name] = fields[name] = _interpolated(array, dim, centre, places)
+                    changed[name] = fields[name] = interpolated(array, dim, centre, places)
                     moved |= {name: None} if (places % 1).any() else {}
     if not changed:
         return contents
     contents = replace(contents, dataset=dataset.assign(changed))
-    note = (
-        f"{listing(moved)}: interpolated from a staggered grid to the cell centres, and decoded "
-        "there. To keep one on its own grid, read it alone, with $variables."
+    return contents.noted(moved_note(listing(moved))) if moved else contents
+
+
+def moved_note(names: str) -> Remark:
+    return Remark(
+        f"{names}: interpolated from a staggered grid to the cell centres, and decoded there. To "
+        "keep one on its own grid, read it alone, with $variables.",
+        variables=...,
     )
-    return contents.noted(Remark(note, variables=...)) if moved else contents
 
 
 def _parallel_axes(dims: list[str], roles: Roles, rank: int) -> dict[str, list[str]]:
@@ -99,32 +102,20 @@ def _mapped_offset(dataset: xr.Dataset, dim: str, centre: str) -> float | None:
     faces, centres = (_maps_along(dataset, axis) for axis in (dim, centre))
     if faces is None or centres is None:
         return None
-    middle = tuple(
-        slice(n // 2 - 1, n // 2 + 1) for n in np.minimum(faces[0].shape, centres[0].shape)
-    )
-    face, cell = (np.array([a[middle].values for a in maps], float) for maps in (faces, centres))
-    # The steps to the face, and to the next centre along each of the two axes.
-    steps = np.stack([face[:, 0, 0], cell[:, 1, 0], cell[:, 0, 1]], 1) - cell[:, :1, 0]
-    steps = (steps + 180) % 360 - 180
-    if not np.isfinite(steps).all() or not np.linalg.det(steps[:, 1:]):
-        return None
-    offset = np.linalg.solve(steps[:, 1:], steps[:, 0])[0]
-    return round(2 * offset) / 2 if abs(offset) < 1.75 else None
+    found = faces.offsets_from(centres)
+    return None if found is None or abs(found[0]) > 1.5 else float(found[0])
 
 
-def _maps_along(dataset: xr.Dataset, dim: str) -> list[xr.Variable] | None:
-    """A latitude and a longitude [dim, the other horizontal axis], if the file has them."""
-    found: dict[frozenset[Hashable], dict[int, xr.Variable]] = defaultdict(dict)
-    for name, array in dataset.variables.items():
-        for i, is_wanted in enumerate((is_latitude, is_longitude)):
-            if dim in array.dims[-2:] and array.ndim > 1 and is_wanted(name, array):
-                plane = array[(0,) * (array.ndim - 2)].transpose(dim, ...)
-                found[frozenset(plane.dims)].setdefault(i, plane)
-    pairs = (maps for maps in found.values() if len(maps) == 2 and min(maps[0].shape) > 1)
-    return next(([maps[0], maps[1]] for maps in pairs), None)
+def _maps_along(dataset: xr.Dataset, dim: str) -> Places | None:
+    """Those on `dim` and the other horizontal axis, in that order, if the file has them."""
+    maps = (v for n, v in dataset.variables.items() if v.ndim > 1 and is_latitude(n, v))
+    for dims in (tuple(map(str, array.dims[-2:])) for array in maps if dim in array.dims[-2:]):
+        return Places.of(dataset, dims if dims[0] == dim else dims[::-1])
+    return None
 
 
-def _interpolated(array: xr.Variable, dim: str, centre: str, places: np.ndarray) -> xr.Variable:
+def interpolated(array: xr.Variable, dim: str, centre: str, places: np.ndarray) -> xr.Variable:
+    """The array at `places` along `dim`, which becomes the axis `centre`."""
     renamed = with_dims(array, [centre if d == dim else d for d in array.dims])
     if not (places % 1).any() and len(places) == array.sizes[dim]:
         return renamed

@@ -19,6 +19,7 @@ from phaedra_data.core.places import TILE
 from phaedra_data.ingest.combine import agreement
 from phaedra_data.ingest.combine.dataset_splits import with_folder_splits
 from phaedra_data.ingest.combine.epochs import with_one_epoch
+from phaedra_data.ingest.combine.faces import on_common_centres
 from phaedra_data.ingest.combine.file_reader import Joined, PartReader, Read
 from phaedra_data.ingest.combine.series import trajectories
 from phaedra_data.ingest.combine.side_by_side import merge
@@ -47,6 +48,7 @@ def join(parts: Sequence[Part], how: str) -> tuple[Joined, list[Part]]:
     tiles = how != "time" and (are_tiles(parts) or (how == "samples" and are_swaths(parts)))
     parts = with_one_epoch(as_tiles(parts) if tiles or follow_a_window(parts) else parts)
     agreement.check_one_projection(parts)
+    parts = on_common_centres(parts)
     groups: dict[frozenset[str], list[Part]] = defaultdict(list)
     for part in parts:
         groups[frozenset(part.description.channel_names)].append(part)
