@@ -18,7 +18,7 @@ NETCDF = {
     "SCHISM": {"salt": (("nSCHISM_hgrid_node", "nSCHISM_vgrid_layers"), SERIES.T)},
     "FESOM": {"temp": (("nz1", "nod2"), SERIES)},
     "UGRID": {"u": (("k", "m"), SERIES, {"mesh": "mesh2d", "location": "face"})},
-    "connectivity": {"x": ("m", NODES[:, 0]), "v": (("e", "k"), CELLS), "u": (("j", "m"), SERIES)},
+    "connectivity": {"xm": ("m", NODES[:, 0]), "v": (("e", "k"), CELLS), "u": (("j", "m"), SERIES)},
 }
 HDF5 = [
     ("VTKHDF", {"VTKHDF/Points": NODES}, {"VTKHDF": {"Type": np.bytes_("PolyData")}}),
@@ -63,6 +63,7 @@ def test_a_mesh_in_text_is_named(tmp_path, name, head):
     ("shape", "beside"),
     [
         ((6, 8), {"probe_points": NODES}),
+        ((6, 8), {"weights": NODES[:, 0], "pairs": CELLS}),
         ((40, 40), {"coords": NODES[:, :2]}),
         ((40, 8, 8), {"pos": NODES, "labels": CELLS % 3}),
     ],

@@ -118,14 +118,14 @@ class Places:
         """Relative areas of the cells. None where the points do not span a surface."""
         if len(self._axes) != 2:
             return None
-        for along, across in (self._axes, self._axes[::-1]):
-            rows = np.take(self.latitude, [0], across)
-            meridians = np.take(self.longitude, [0], along)
+        for northward, eastward in (self._axes, self._axes[::-1]):
+            rows = np.take(self.latitude, [0], eastward)
+            meridians = np.take(self.longitude, [0], northward)
             if (self.latitude == rows).all() and (self.longitude == meridians).all():
                 return band_areas(np.radians(rows.astype(float)))
         points = self.points
-        sides = (_tangents(points, axis) for axis in self._axes)
-        areas = np.linalg.norm(np.cross(*sides, axis=0), axis=0)
+        across, along = (_tangents(points, axis) for axis in self._axes)
+        areas = np.linalg.norm(np.cross(across, along, axis=0), axis=0)
         if not (areas > 0).any():
             return None
         return np.nan_to_num(areas / np.nanmean(areas), nan=1.0)

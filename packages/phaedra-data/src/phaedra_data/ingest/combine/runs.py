@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-import numpy as np
 import xarray as xr
 
 from phaedra_data.core import times
@@ -43,8 +42,9 @@ def _member(part: Part) -> Hashable:
 
 
 def _seconds(array: xr.Variable | None) -> float | None:
-    dated = array is not None and times.is_calendar(array.values)
-    return float(times.as_numbers(np.ravel(array)).item()) if dated else None
+    if array is None or not times.is_calendar(array.values):
+        return None
+    return float(times.as_numbers(array.values.ravel()).item())
 
 
 def _start(part: Part) -> float | None:

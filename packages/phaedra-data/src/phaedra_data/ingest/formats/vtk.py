@@ -107,7 +107,7 @@ def _dataset(path: Path) -> xr.Dataset:
             nodes = grid.GetOrigin()[axis] + grid.GetSpacing()[axis] * steps
         else:
             continue
-        centres = dim, (nodes[1:] + nodes[:-1]) / 2, {}, {EDGES: nodes}
+        centres = xr.Variable(dim, (nodes[1:] + nodes[:-1]) / 2, encoding={EDGES: nodes})
         dataset.coords.update({dim: centres} if cells else {})
         dataset.coords.update({corner: nodes} if points else {})
     if stated := _TITLE_TIME.match(head):

@@ -59,7 +59,7 @@ def mesh(contents: Contents, options: ReadOptions) -> Contents | None:
 
 def _named_format(dataset: xr.Dataset) -> str | None:
     marks = {*map(str, dataset.variables), *(f"axis {dim}" for dim in dataset.sizes)}
-    marks |= {f"{key}={value}" for key, value in dataset.attrs.items() if np.isscalar(value)}
+    marks |= {f"{key}={value!s}" for key, value in dataset.attrs.items() if np.isscalar(value)}
     for attrs in (array.attrs for array in dataset.variables.values()):
         # Staggered grids say where a field lies too, but name no mesh.
         keys = ("cf_role", "location") if "mesh" in attrs else ("cf_role",)
@@ -76,18 +76,18 @@ def _unnamed_format(dataset: xr.Dataset, rank: int) -> str | None:
     if any(_CELLS.fullmatch(name) for name, v in arrays.items() if v.dtype.kind != "f"):
         # Training sets keep a mesh for each sample or frame.
         arrays = {name: v[0] if v.ndim == 3 and v.size else v for name, v in arrays.items()}
-    for name, nodes in arrays.items():
-        leaf = name.rpartition("/")[2].lower()
-        is_table = nodes.ndim == 2 and min(nodes.shape) in (2, 3)
-        is_column = nodes.size in nodes.shape and leaf in ("x", "lon", "longitude")
-        count = max(nodes.shape)
-        if not (is_table or is_column) or nodes.dtype.kind != "f" or count < _FEWEST_NODES:
-            continue
-        others = [array for other, array in arrays.items() if other != name]
-        if any(_lists_corners(array, count) for array in others):
-            return "an unstructured mesh, with a table of its cells' nodes (connectivity)"
-        along = (_is_listed(array.shape, count) for array in others if _is_wide(array.shape))
-        if is_table and rank > 1 and _NODES.fullmatch(name) and all(along):
+    floats = {name: v for name, v in arrays.items() if v.dtype.kind == "f"}
+    tables = {n: v for n, v in floats.items() if v.ndim == 2 and min(v.shape) in (2, 3)}
+    columns = (array for array in floats.values() if array.size in array.shape)
+    counts = {n for v in (*tables.values(), *columns) if (n := max(v.shape)) >= _FEWEST_NODES}
+    wide = [array.shape for array in arrays.values() if _is_wide(array.shape)]
+    for table in arrays.values():
+        for count in _indexed_counts(table, counts):
+            if not wide or any(_is_listed(s, n) for s in wide for n in (count, max(table.shape))):
+                return "an unstructured mesh, with a table of its cells' nodes (connectivity)"
+    for name, table in tables.items() if rank > 1 else ():
+        count = max(table.shape)
+        if _NODES.fullmatch(name) and count in counts and all(_is_listed(s, count) for s in wide):
             return "an unstructured mesh or a point cloud, with a table of its points"
     return None
 
@@ -101,15 +101,17 @@ def _is_listed(shape: tuple[int, ...], count: int) -> bool:
     return shape.count(count) == 1 and not (shape[0] == count and _is_wide(shape[1:]))
 
 
-def _lists_corners(table: xr.Variable, nodes: int) -> bool:
-    """Whether each row holds the numbers of different nodes. MATLAB keeps them as floats."""
-    if table.ndim != 2 or min(table.shape) not in _CORNERS or max(table.shape) < _FEWEST_NODES:
-        return False
+def _indexed_counts(table: xr.Variable, counts: set[int]) -> list[int]:
+    """Those `counts` of nodes that each row may list some of. MATLAB keeps numbers as floats."""
+    is_table = table.ndim == 2 and min(table.shape) in _CORNERS
+    if not counts or not is_table or max(table.shape) < _FEWEST_NODES:
+        return []
     cells = table.dims[np.argmax(table.shape)]
     some = table.isel({cells: slice(None, None, 1 + max(table.shape) // _ROWS_CHECKED)})
     rows = np.moveaxis(some.values, table.get_axis_num(cells), 0)
     numbers = rows[~np.isnan(rows)]
-    if not numbers.size or (numbers % 1).any() or numbers.min() < -1 or numbers.max() > nodes:
-        return False
     distinct = (np.diff(np.sort(rows[:, :3]), axis=1) != 0).all()
-    return bool(distinct and len(np.unique(numbers)) > min(nodes, len(rows)) / 2)
+    if not distinct or not numbers.size or (numbers % 1).any() or numbers.min() < -1:
+        return []
+    different = len(np.unique(numbers))
+    return [n for n in counts if n / 2 < numbers.max() <= n and min(n, len(rows)) / 2 < different]

@@ -26,7 +26,7 @@ def read_grib(path: Path) -> Tree:
     if series := arrangement.is_series(variables):
         variables = list(map(arrangement.at_valid_times, variables))
     described = [messages.described(path, variable.headers[0].offset) for variable in variables]
-    runs, tree = arrangement.arranged(variables), {}
+    runs, tree = arrangement.arranged(variables), Tree()
     for i, run in enumerate(runs):
         arrays = (_dataset(path, *pair, series) for pair in zip(run, described, strict=True))
         group = f"run_{i}/" if len(runs) > 1 else ""

@@ -63,15 +63,17 @@ def headers(path: Path) -> Iterator[Header]:
             lead = cfmessage.from_grib_date_time(message, "validityDate", "validityTime") - start
         first, last = message.get("startStep:int", 0), message["endStep:int"]
         keys = ("level:float", "directionNumber", "frequencyNumber")
+        member = message.get("number")
+        quantity = Quantity(
+            level_type=message.get("typeOfLevel", "unknown"),
+            parameter=message.get("paramId", 0),
+            step_type=message.get("stepType", "instant"),
+            grid=tuple(map(message.get, _GRID)),
+            has_members=member is not None,
+        )
+        period = round(lead * (1 - first / last)) if last else 0
         yield Header(
-            offset,
-            Quantity(
-                *(message.get(key, "unknown") for key in ("typeOfLevel", "paramId", "stepType")),
-                tuple(map(message.get, _GRID)),
-                message.get("number") is not None,
-            ),
-            Position(message.get("number"), start, lead, *map(message.get, keys)),
-            round(lead * (1 - first / last)) if last else 0,
+            offset, quantity, Position(member, start, lead, *map(message.get, keys)), period
         )
 
 
