@@ -85,3 +85,9 @@ def test_regridded_output_is_read_beside_its_mesh(tmp_path, weather, save):
 def test_a_line_of_cells_keeps_its_levels_as_channels():
     source = open_source(xr.Dataset({"u": (("z", "cell"), SERIES)}), rank=1)
     np.testing.assert_array_equal(source.frame(0, 0), SERIES)
+
+
+@pytest.mark.parametrize(("dims", "values"), [("zx", CELLS), ("ak", np.indices((60, 4))[1] * 9)])
+def test_a_narrow_field_of_whole_numbers_is_no_table_of_cells(dims, values):
+    data = xr.Dataset({"t": (tuple(dims), values), "weights": ("m", NODES[:, 0])})
+    np.testing.assert_array_equal(open_source(data).field(0, 0, "t"), values)

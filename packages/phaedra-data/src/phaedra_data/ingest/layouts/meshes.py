@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from phaedra_data.core.axes import role_of
+from phaedra_data.core.axes import HORIZONTAL, role_of
 from phaedra_data.core.errors import Remark
 from phaedra_data.ingest.axes.unnamed import SMALLEST_GUESSED_SIDE
 from phaedra_data.ingest.contents import Contents
@@ -73,6 +73,10 @@ def _named_format(dataset: xr.Dataset) -> str | None:
 def _unnamed_format(dataset: xr.Dataset, rank: int) -> str | None:
     """By a table of the nodes' places and one of the cells' nodes, as behind an XDMF index."""
     arrays = {str(n): v for n, v in dataset.variables.items() if v.dtype.kind in "iuf" and v.ndim}
+    # What runs along an axis of space is a field or its coordinate, however narrow.
+    space = {dim for dim in dataset.sizes if role_of(dataset, dim) in HORIZONTAL}
+    wide = [array.shape for array in arrays.values() if _is_wide(array.shape)]
+    arrays = {name: array for name, array in arrays.items() if not space & set(array.dims)}
     if any(_CELLS.fullmatch(name) for name, v in arrays.items() if v.dtype.kind != "f"):
         # Training sets keep a mesh for each sample or frame.
         arrays = {name: v[0] if v.ndim == 3 and v.size else v for name, v in arrays.items()}
@@ -80,7 +84,6 @@ def _unnamed_format(dataset: xr.Dataset, rank: int) -> str | None:
     tables = {n: v for n, v in floats.items() if v.ndim == 2 and min(v.shape) in (2, 3)}
     columns = (array for array in floats.values() if array.size in array.shape)
     counts = {n for v in (*tables.values(), *columns) if (n := max(v.shape)) >= _FEWEST_NODES}
-    wide = [array.shape for array in arrays.values() if _is_wide(array.shape)]
     for table in arrays.values():
         for count in _indexed_counts(table, counts):
             if not wide or any(_is_listed(s, n) for s in wide for n in (count, max(table.shape))):
@@ -111,6 +114,7 @@ def _indexed_counts(table: xr.Variable, counts: set[int]) -> list[int]:
     rows = np.moveaxis(some.values, table.get_axis_num(cells), 0)
     numbers = rows[~np.isnan(rows)]
     distinct = (np.diff(np.sort(rows[:, :3]), axis=1) != 0).all()
+    distinct &= len(np.unique(rows[:, :3], axis=0)) > len(rows) / 2
     if not distinct or not numbers.size or (numbers % 1).any() or numbers.min() < -1:
         return []
     different = len(np.unique(numbers))
