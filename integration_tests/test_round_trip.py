@@ -111,7 +111,7 @@ def test_encode_reports_errors_and_fields_out_of_range(phaedra, drifting):
 def test_augmented_copies_are_trained_on_and_not_decoded(phaedra, drifting):
     given = drifting(3, frames=2).rename(rho="v")
     given.to_netcdf("in.nc")
-    phaedra("encode in.nc --out store --augment")
+    phaedra("encode in.nc --out store --augment --vectors u:v")
     store = TokenStore("store")
     assert (len(store.windows(2)), len(store.windows(2, "test")), len(list(store.rows()))) == (
         8,

@@ -39,7 +39,7 @@ _READERS: list[tuple[Callable[[list[str]], Any], str, str]] = [
         "steps batch_size save_steps seed context stride rank",
     ),
     (_switch, "Write true or false", "resume compile overwrite symmetries"),
-    (_names, "", "variables dims parameters non_negative given conserve"),
+    (_names, "", "variables dims parameters non_negative vectors given conserve"),
     (list, "", "files stores"),
     (lambda w: ",".join(w).lower(), "", "join mixed_precision report_to task"),
     (lambda w: periodic_axes(",".join(w)), "", "periodic"),

@@ -48,6 +48,7 @@ def source(opened: Source) -> None:
         ["Parameters", listing(parameters) or "none", "--parameters"],
         ["Non-negative", listing(non_negative, 6) or "none", "--non-negative"],
         ["Bounds", listing(bounds, 4) or "none", "--bounds"],
+        ["Vectors", _vectors(description), "--vectors"],
     ]
     table([["", "Understood as", "Change with"], *rows], numbers=False)
     say(f"\nChannels: {len(description.channels)} (change with --variables, --select, --rename)")
@@ -65,6 +66,16 @@ def _boundary_basis(description: Description) -> str:
     if unknown := [dim for dim, basis in bases.items() if basis == "unknown"]:
         return f" (the data do not tell for {listing(unknown)})"
     return " (found from the data)" if "data" in bases.values() else ""
+
+
+def _vectors(description: Description) -> str:
+    remarks = {"data": " (found from the data)", "name": " (not settled)"}
+    texts = (
+        ":".join(name for _, name in sorted(vector.components.items()))
+        + remarks.get(vector.basis, "")
+        for vector in description.vectors or ()
+    )
+    return listing(texts, 4) or "none"
 
 
 def _time(description: Description) -> str:

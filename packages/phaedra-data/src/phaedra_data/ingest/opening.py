@@ -33,6 +33,7 @@ from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.paths import Listing, short_names, stamp_of
 from phaedra_data.ingest.select.channels import renamed_channels, wanted_channels, with_roles
 from phaedra_data.ingest.select.frames import subset
+from phaedra_data.ingest.vectors.settling import with_vectors
 
 SourceLike = str | Path | Sequence[str | Path] | xr.Dataset | xr.DataArray
 STRETCH_WARNED = 1.05
@@ -154,6 +155,7 @@ def _with_physics(source: Source, stated: Joined, options: ReadOptions) -> Sourc
         sample = Sample(source)
     description = with_boundaries(source.description, stated.description.grid, sample, by_option)
     description = without_broken_fractions(description, sample, options)
+    description = with_vectors(description, options.vectors, sample)
     notes = (*source.notes, *boundary_remarks(description), *direction_remarks(description))
     return replace(source, description=description, notes=notes)
 

@@ -34,6 +34,8 @@ class ReadOptions:
         non_negative: Variables that must not go below zero in decoding and in forecasts.
         bounds: For each variable, the limits that decoding and forecasts keep, as a pair or as
             "low:high". An end that is left out, or None, stays as the file declares it.
+        vectors: Each vector's components along x, y and z, such as "u:v", or "none". A name by
+            itself changes sign in a mirror. By default, what the file and the data show.
         rank: How many axes are space: 1 for lines, 2 for planes, 3 for volumes.
     """
 
@@ -49,6 +51,7 @@ class ReadOptions:
     non_negative: Sequence[str] = ()
     rank: int = 2
     bounds: Mapping[str, Any] = field(default_factory=dict)
+    vectors: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("variables", "dims", "periodic", "parameters", "non_negative"):
@@ -56,6 +59,7 @@ class ReadOptions:
                 object.__setattr__(
                     self, name, [word.strip() for word in text.split(",") if word.strip()]
                 )
+        object.__setattr__(self, "vectors", _vectors(self.vectors))
         object.__setattr__(self, "periodic", _periodic(self.periodic))
         object.__setattr__(self, "bounds", _bounds(self.bounds))
         if self.stride < 1:
@@ -103,6 +107,13 @@ def _periodic(given: Any) -> bool | list[str] | None:
             periodic=given,
         )
     return _EVERY_AXIS.get(",".join(names).lower(), names)
+
+
+def _vectors(given: Any) -> list[str]:
+    """From text such as "u:v,hu:hv", or from a list of such words or of tuples of names."""
+    words = given.split(",") if isinstance(given, str) else ["none"] if given is False else given
+    joined = (word if isinstance(word, str) else ":".join(word) for word in words or ())
+    return [word.strip() for word in joined if word.strip()]
 
 
 def _bounds(given: Any) -> dict[str, tuple[float | None, float | None]]:

@@ -1,6 +1,6 @@
 """The simulated families: which start goes with which equation, and what is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,13 +25,15 @@ Fields = dict[str, np.ndarray]
 
 # Shocks are solved at twice the resolution and averaged down, until the grid is this fine.
 FINE_ENOUGH = 256
+_UV = (("u", "v"),)
 
 
 @dataclass(frozen=True)
 class Family:
     """`solve(rng, size, times)` gives each variable as [T, *grid], or as [*grid] if it is steady.
 
-    `periodic` is for all axes or for each, and `resolution` is the default.
+    `periodic` is for all axes or for each, and `resolution` is the default. `vectors` gives the
+    names of each vector's components, along x, y and z.
     """
 
     solve: Callable[[Generator, int, np.ndarray], Fields]
@@ -40,6 +42,7 @@ class Family:
     non_negative: tuple[str, ...] = ()
     rank: int = 2
     resolution: int = 128
+    vectors: tuple[Sequence[str], ...] = ()
 
 
 def _euler(
@@ -85,7 +88,11 @@ def _wave(rng: Generator, size: int, times: np.ndarray) -> Fields:
 
 
 def _compressible(start: Start, final_time: float = 1.0) -> Family:
-    return Family(partial(_euler, start), final_time, non_negative=("rho", "p"))
+    return Family(partial(_euler, start), final_time, non_negative=("rho", "p"), vectors=_UV)
+
+
+def _incompressible(start: Start) -> Family:
+    return Family(partial(_navier_stokes, start), vectors=_UV)
 
 
 def _random(draw: Callable[[Generator, int], Problem], **options: Any) -> Family:
@@ -97,10 +104,10 @@ _OF_THE_PAPER = {
     "ce-crp": _compressible(starts.curved_riemann),
     "ce-kh": _compressible(starts.kelvin_helmholtz, final_time=2.0),
     "ce-gauss": _compressible(starts.compressible_vortices),
-    "ns-gauss": Family(partial(_navier_stokes, starts.gaussian_vortices)),
-    "ns-sines": Family(partial(_navier_stokes, starts.sines)),
+    "ns-gauss": _incompressible(starts.gaussian_vortices),
+    "ns-sines": _incompressible(starts.sines),
     "ce-rpui": _compressible(starts.rippled_riemann),
-    "ns-svs": Family(partial(_navier_stokes, starts.vortex_sheet)),
+    "ns-svs": _incompressible(starts.vortex_sheet),
     "poisson": Family(_poisson, final_time=None, periodic=False),
     "darcy": Family(_darcy, final_time=None, periodic=False, non_negative=("a",)),
     "allen-cahn": Family(_allen_cahn, final_time=2e-4, periodic=False),
@@ -109,14 +116,14 @@ _OF_THE_PAPER = {
 _CHANNEL = (True, False)
 _RANDOM = {
     "advection": _random(transport.advection),
-    "frozen-flow": _random(transport.frozen_flow),
+    "frozen-flow": _random(transport.frozen_flow, vectors=(("flow_x", "flow_y"),)),
     "anisotropic-diffusion": _random(transport.anisotropic_diffusion),
     "heated-plate": _random(transport.heated_plate, periodic=False),
-    "burgers": _random(transport.burgers),
+    "burgers": _random(transport.burgers, vectors=_UV),
     "random-terms": _random(transport.random_terms),
     "dispersion": _random(waves.dispersion),
     "zakharov-kuznetsov": _random(waves.zakharov_kuznetsov),
-    "acoustics": _random(waves.acoustics),
+    "acoustics": _random(waves.acoustics, vectors=_UV),
     "sine-gordon": _random(waves.sine_gordon, periodic=_CHANNEL),
     "schroedinger": _random(waves.schroedinger),
     "fisher-kpp": _random(patterns.fisher_kpp, periodic=False),
@@ -125,20 +132,30 @@ _RANDOM = {
     "swift-hohenberg": _random(patterns.swift_hohenberg),
     "cahn-hilliard": _random(patterns.cahn_hilliard),
     "ginzburg-landau": _random(patterns.ginzburg_landau),
-    "forced-flow": _random(flows.forced_flow),
-    "boussinesq": _random(flows.boussinesq, periodic=_CHANNEL),
+    "forced-flow": _random(flows.forced_flow, vectors=(*_UV, ("force_x", "force_y"))),
+    "boussinesq": _random(flows.boussinesq, periodic=_CHANNEL, vectors=_UV),
     "driven-tracer": _random(flows.driven_tracer),
-    "obstacles": _random(flows.obstacles),
+    "obstacles": _random(flows.obstacles, vectors=_UV),
 }
 FAMILIES = {
     **_OF_THE_PAPER,
     **_RANDOM,
     "screened-poisson": Family(_screened_poisson, None, periodic=False, resolution=64),
-    "shallow-water": Family(adjusting_bumps, 0.8, _CHANNEL, non_negative=("h",), resolution=64),
+    "shallow-water": Family(
+        adjusting_bumps, 0.8, _CHANNEL, non_negative=("h",), resolution=64, vectors=_UV
+    ),
     "kuramoto-sivashinsky": Family(chaotic_run, final_time=10.0, resolution=64),
-    "burgers-1d": Family(partial(random_burgers, 1), final_time=0.4, rank=1, resolution=256),
+    "burgers-1d": Family(
+        partial(random_burgers, 1), final_time=0.4, rank=1, resolution=256, vectors=(("u",),)
+    ),
     "random-terms-1d": _random(partial(transport.random_terms, rank=1), rank=1),
-    "burgers-3d": Family(partial(random_burgers, 3), final_time=0.2, rank=3, resolution=32),
+    "burgers-3d": Family(
+        partial(random_burgers, 3),
+        final_time=0.2,
+        rank=3,
+        resolution=32,
+        vectors=(("u", "v", "w"),),
+    ),
 }
 PAPER_FAMILIES, CORPUS_FAMILIES = tuple(_OF_THE_PAPER), tuple(_RANDOM)
 TRAINING_FAMILIES = PAPER_FAMILIES[:6]
@@ -146,4 +163,6 @@ TRAINING_FAMILIES = PAPER_FAMILIES[:6]
 
 def with_conserved_variables(family: Family) -> Family:
     """A compressible family that gives density, momentum and energy."""
-    return replace(family, solve=partial(family.solve, conserved=True), non_negative=("rho", "E"))  # type: ignore[call-arg]
+    solve = partial(family.solve, conserved=True)  # type: ignore[call-arg]
+    momentum = "momentum_x", "momentum_y"
+    return replace(family, solve=solve, non_negative=("rho", "E"), vectors=(momentum,))

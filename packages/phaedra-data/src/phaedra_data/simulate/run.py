@@ -14,6 +14,7 @@ from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.names import require
 from phaedra_data.core.progress import progress
 from phaedra_data.export.writer import Field, write_netcdf
+from phaedra_data.ingest.vectors.named import VECTOR_COMPONENT
 from phaedra_data.simulate.families import (
     CORPUS_FAMILIES,
     FAMILIES,
@@ -75,9 +76,14 @@ def simulate(
     boundary = "periodic" if all(wraps) else sides if any(wraps) else "wall"
     attrs = {"title": name, "boundary": boundary, "seed": seed}
     clock = {"time": times} if chosen.final_time else {}
+    along = {n: d for vector in chosen.vectors for n, d in zip(vector, dims, strict=True)}
     description = Description(
         variables={
-            n: Variable(("sample", *["time"][: v.ndim - rank], *dims)) for n, v in first.items()
+            n: Variable(
+                ("sample", *["time"][: v.ndim - rank], *dims),
+                attrs={VECTOR_COMPONENT: along.get(n, "none")},
+            )
+            for n, v in first.items()
         },
         channels=tuple(Channel(n, n, non_negative=n in chosen.non_negative) for n in first),
         grid=Grid(tuple(axes)),

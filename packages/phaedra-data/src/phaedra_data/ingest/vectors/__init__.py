@@ -1,0 +1,1 @@
+"""Which channels are vectors: by the option, by names and attributes, and by tests on the data."""
