@@ -85,6 +85,9 @@ def test_a_series_is_scored_after_its_training_frames(model):
         ps.evaluate(data, model=model, steps=9)
     with pytest.raises(ps.UsageError, match=r"trained on every frame.*split='all'"):
         ps.evaluate(data.isel(time=slice(30)), model=model)
+    with pytest.warns(DataWarning, match="these scores flatter it"):
+        named = ps.evaluate(data.isel(time=slice(30)), model=model, start=2, steps=1)
+    assert (starts(named), named.split) == ([(0, 2)], "training")
 
 
 @pytest.mark.parametrize(
@@ -111,7 +114,7 @@ def test_another_run_with_the_same_times_and_start_is_scored_whole(model):
 
 def test_a_fine_tuned_model_and_a_rival_keep_their_frames_out(series, model, tmp_path):
     store = ps.encode(
-        wandering(12, seed=1), tmp_path / "store", split="train", tokenizer="physics-2x2"
+        wandering(12, seed=1), tmp_path / "store", split="train", tokenizer="compact-4x4"
     )
     tuned = ps.train_ar(store, tmp_path / "tuned", from_=series / "model", steps=1)
     assert starts(ps.evaluate(wandering(40), model=tuned, steps=1)) == [(0, 31)]
@@ -200,6 +203,21 @@ def test_monthly_data_get_their_monthly_means():
     means = data.u.groupby("time.month").mean()
     for seconds, mean in zip(source.description.times(0)[:12], means, strict=True):
         np.testing.assert_allclose(climatology.seasonal("u", seconds, YEAR), mean, atol=0.03)
+
+
+def test_a_set_of_forecasts_has_the_climatology_of_its_valid_times():
+    series = wandering(12)
+    runs = series.u.coarsen(time=2).construct(time=("time", "step"), keep_attrs=True)
+    leads = np.array([0, 6], "timedelta64[h]").astype("timedelta64[ns]")
+    source = open_source(runs.assign_coords(time=series.time.values[::2], step=leads))
+    morning = open_source(series).description.times(0)[5]
+    found = climatology_of(source, source.description).seasonal("u", morning, YEAR)
+    np.testing.assert_allclose(found, series.u[1::4].mean("time"), atol=0.01)
+
+
+def test_one_day_has_no_climatology_by_the_hour():
+    source = open_source(wandering(6).assign_coords(time=xr.date_range("2001", None, 6, "20min")))
+    assert not len(climatology_of(source, source.description).sizes)
 
 
 def test_damped_persistence_is_the_best_forecast_of_a_red_noise(model):

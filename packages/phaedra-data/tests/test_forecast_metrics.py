@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from phaedra_data.metrics import energy_spectrum, field_errors, local_variance_error
+from phaedra_data.metrics.events import critical_success_index, event_sums, fractions_skill_score
 from phaedra_data.metrics.forecasts import (
     anomaly_correlation,
     ensemble_scores,
@@ -67,3 +68,28 @@ def test_an_open_edge_adds_no_small_scales():
     ramp = np.linspace(0, 1, 128)
     tapered, wrapped = (variance_spectrum(ramp, [wraps])[20:].sum() for wraps in (False, True))
     assert tapered < 1e-5 * wrapped
+
+
+def test_the_csi_is_hits_over_hits_misses_and_false_alarms():
+    truth = np.array([1, 2, 3, 1, 0, 0.5, 0, np.nan])
+    estimate = np.array([1, 5, 0, 0.9, 1, 0, 0, 4])
+    [sums] = event_sums(truth, estimate, 1, [1], [False])
+    assert critical_success_index(sums) == pytest.approx(2 / (2 + 2 + 1))
+    assert np.isnan(critical_success_index(event_sums(truth, estimate, 9, [1], [False]))).all()
+
+
+@pytest.mark.parametrize("shift", [1, 3, 11])
+def test_the_fss_of_a_shifted_band_follows_the_overlap_of_the_windows(shift):
+    """A band one point wide is in n windows of width n, and shares n - shift with its copy."""
+    truth, windows = np.zeros((6, 64)), np.array([1, 5, 15])
+    truth[:, 60] = 1
+    sums = event_sums(truth, np.roll(truth, shift, 1), 0.5, windows, [True, True])
+    np.testing.assert_allclose(
+        fractions_skill_score(sums), (1 - shift / windows).clip(0), atol=1e-9
+    )
+
+
+def test_the_fss_finds_no_events_beyond_an_edge():
+    # The fractions are 1, 1, 0, 0 and 1, 1, 1, 0 thirds.
+    sums = event_sums(np.array([1.0, 0, 0, 0]), np.array([0.0, 1, 0, 0]), 1, [3], [False])
+    assert fractions_skill_score(sums) == pytest.approx([1 - 1 / 5])

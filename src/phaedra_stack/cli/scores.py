@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import xarray as xr
 
 from phaedra_stack.cli.printing import number, say, table
-from phaedra_stack.evaluation.notes import notes_on
+from phaedra_stack.evaluation.notes import SHOWN_WINDOW, notes_on
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
@@ -46,7 +46,19 @@ def surrogate_scores(scores: xr.Dataset) -> None:
         for name, units in zip(scores["variable"].values, scores.units.values, strict=True):
             in_units = f", {units}" if units else ""
             _score_table(f"{title} of {name}{in_units}", scores.sel(variable=name), columns)
+    for name in scores["variable"].values if "csi" in scores else ():
+        _event_scores(scores.sel(variable=name))
     say("\n".join(["", *notes_on(scores.attrs)]))
+
+
+def _event_scores(scores: xr.Dataset) -> None:
+    """Of one variable at each of its thresholds."""
+    scores = scores.sel(window=SHOWN_WINDOW, method="ffill")
+    for event in scores.event.values[scores.threshold.notnull()]:
+        one = scores.sel(event=event)
+        level = f"{one['variable'].item()} >= {one.threshold.item():g} {one.units.item()}".strip()
+        _score_table(f"CSI of {level}", one, _of_each_method("csi"))
+        _score_table(f"FSS in {one.window.item()} points", one, _of_each_method("fss"))
 
 
 def _of_each_method(score: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from phaedra_data.core.progress import progress
 from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.evaluation.comparison import CLIMATOLOGY, DAMPED, SEASONAL
 from phaedra_stack.forecasting.forecaster import Forecaster
-from phaedra_stack.training_data.climatology import Climatology, Frames, is_dated
+from phaedra_stack.training_data.climatology import Climatology, Frames, frame_times, is_dated
 
 # The seasonal means of a user's files take six bytes a value while they are made.
 MOST_VALUES = 2**28
@@ -29,8 +29,9 @@ def climatology_of(source: Source, wanted: Description) -> Climatology:
 
     runs = range(len(known.lengths))
     follows = [~np.isin(range(known.lengths[i]), [0, *known.breaks(i)]) for i in runs]
-    times = np.concatenate([known.times(i) for i in runs])
-    frames = Frames(known, wanted.channel_names, wanted.grid.size, read, times, np.hstack(follows))
+    times = np.concatenate([frame_times(known, i) for i in runs])
+    order = times, np.repeat(runs, known.lengths), np.concatenate(follows)
+    frames = Frames(known, wanted.channel_names, wanted.grid.size, read, *order)
     return Climatology.of(frames, MOST_VALUES)
 
 
@@ -60,7 +61,7 @@ class Baselines:
         """
         if (climatology := self.given or self._saved(trained)) is None:
             return {}
-        self.frame_count, times = climatology.frame_count, self.scored.times(place[0])
+        self.frame_count, times = climatology.frame_count, frame_times(self.scored, place[0])
         found, now = {CLIMATOLOGY: climatology.mean(name)}, times[place[1]]
         if self.year and len(climatology.sizes):
             found[SEASONAL] = climatology.seasonal(name, now, self.year)

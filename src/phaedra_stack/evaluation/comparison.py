@@ -1,12 +1,13 @@
 """One true field beside its estimates, and every score that is taken of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from phaedra_data.core.grid import Grid
 from phaedra_data.metrics import pointwise_errors
+from phaedra_data.metrics.events import event_sums
 from phaedra_data.metrics.forecasts import (
     anomaly_correlation,
     ensemble_scores,
@@ -15,6 +16,7 @@ from phaedra_data.metrics.forecasts import (
     weighted_mean,
 )
 from phaedra_data.metrics.spectral import variance_spectrum
+from phaedra_stack.evaluation.intermittency import windows_of
 
 MODEL, PERSISTENCE, SEASONAL = "forecast", "persistence", "seasonal_climatology"
 CLIMATOLOGY, DAMPED, OTHER = "climatology", "damped_persistence", "other_model"
@@ -30,6 +32,7 @@ class Comparison:
         estimates: Each method's field. The model's is under `MODEL`.
         scored: The points that count, where the truth has them.
         members: The ensemble, [M, *grid].
+        thresholds: Of an intermittent variable, the values from which a point counts as an event.
     """
 
     grid: Grid
@@ -37,6 +40,7 @@ class Comparison:
     estimates: Mapping[str, np.ndarray]
     scored: np.ndarray
     members: np.ndarray | None = None
+    thresholds: Sequence[float] = ()
 
     def scores(self) -> dict[Key, float | np.ndarray]:
         areas = self.grid.cell_areas()
@@ -47,6 +51,10 @@ class Comparison:
             found |= _of_ensemble(truth, self.members, weights)
         for method, estimate in estimates.items():
             found |= {(n, method): v for n, v in _errors(truth, estimate, weights).items()}
+            if self.thresholds and method not in ("tokenizer", CLIMATOLOGY, SEASONAL):
+                how = windows_of(self.grid), self.grid.periodic, weights
+                sums = [event_sums(truth, estimate, level, *how) for level in self.thresholds]
+                found["event_sums", method] = np.array(sums)
         if (normal := estimates.get(SEASONAL)) is not None:
             for method in (one for one in (MODEL, PERSISTENCE, DAMPED) if one in estimates):
                 correlation = anomaly_correlation(truth, estimates[method], normal, weights)

@@ -11,6 +11,7 @@ from phaedra_stack.errors import UsageError
 from phaedra_stack.evaluation.baselines import Baselines
 from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, Comparison
 from phaedra_stack.evaluation.held_out import TrainedFrames
+from phaedra_stack.evaluation.intermittency import event_thresholds
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.evaluation.starts import choose_starts, only_trajectories
 from phaedra_stack.forecasting.forecast import Forecast
@@ -58,7 +59,9 @@ def evaluate_forecasts(
     context = min(context, min(first.starts) + 1)
     steps, batches = choose_starts(first, context, trained_on, steps, fixed, every)
     trained = first.trained.description
-    scores = ForecastScores(range(1, steps + 1), trained, members=members)
+    scores = ForecastScores(range(1, steps + 1), trained, source.description, members=members)
+    places = [(i, b.start + step) for b in batches for i in b.trajectories for step in scores.steps]
+    scores.thresholds = event_thresholds(first, places)
     predicted = trained.only([channel.name for channel in first.predicted])
     scorer = _Scorer(scores, Baselines(forecaster, predicted, source, climatology))
     with progress("Scoring", sum(len(batch.trajectories) for batch in batches)) as bar:

@@ -13,7 +13,7 @@ from phaedra_stack.forecasting.inputs import MatchedInput
 from phaedra_stack.stores.channels import ChannelCodec
 from phaedra_stack.training_data.frames import FrameIndex, StoreFrames, ids_digest
 
-ALL = "all"
+ALL, HELD_OUT, TRAINING, UNKNOWN = "all", "held-out", "training", "unknown"
 
 
 def nothing_held_out() -> UsageError:
@@ -28,7 +28,7 @@ class TrainedFrames:
     """Finds the frames that any of the `plans`' models was trained on. With `split="all"`, none.
 
     Attributes:
-        known: Whether every model has a record of its training frames.
+        split: What is scored. It is `UNKNOWN` if a model has no record of its training frames.
         count: How many frames were found so far.
     """
 
@@ -38,11 +38,12 @@ class TrainedFrames:
                 "$split is unknown. Give all to score the training frames too, or leave it out.",
                 split=split,
             )
-        self.description, self.wanted, self.count = plans[0].source.description, split is None, 0
+        self.description, self.count = plans[0].source.description, 0
         stores = [(plan, store) for plan in plans for store in _comparable_stores(plan)]
         usable = [(plan, store) for plan, store in stores if _can_digest(plan, store)]
-        self.known = len(usable) == len(stores) and all(p.forecaster.training_data for p in plans)
-        self._finders = [_Finder(plan, store) for plan, store in usable if self.wanted]
+        known = len(usable) == len(stores) and all(p.forecaster.training_data for p in plans)
+        self.split = ALL if split else HELD_OUT if known else UNKNOWN
+        self._finders = [_Finder(plan, store) for plan, store in usable if not split]
 
     def of(self, trajectory: int, needed: range | None = None) -> np.ndarray:
         """True for each of the trajectory's frames that was trained on.
@@ -63,9 +64,13 @@ class TrainedFrames:
         self.count += int(found.sum())
         return found
 
+    def admit(self) -> None:
+        """Lets the training frames be scored after all, for an input that has no others."""
+        self._finders, self.count, self.split = [], 0, TRAINING
+
     def summary(self) -> dict[str, str | int]:
         """For the scores' attributes."""
-        split = ALL if not self.wanted else "held-out" if self.known or self.count else "unknown"
+        split = HELD_OUT if self.count else self.split
         return {"split": split, "frames_left_out": self.count}
 
     def warn(self) -> None:
@@ -75,6 +80,12 @@ class TrainedFrames:
                 "trained on. Pass $split to score those too."
             )
             warnings.warn(DataWarning(message, split=ALL), stacklevel=3)
+        if self.split == TRAINING:
+            message = (
+                "The model was trained on every frame that is scored from $start, so these scores "
+                "flatter it. Give it other data."
+            )
+            warnings.warn(DataWarning(message, start=...), stacklevel=3)
 
 
 class _Finder:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+# Tables and charts give the FSS in the widest window up to this many points.
+SHOWN_WINDOW = 15
+
 
 def notes_on(summary: Mapping[str, Any]) -> list[str]:
     """Says which frames were scored, what the climatology is, and how fast the model ran."""
@@ -10,6 +13,7 @@ def notes_on(summary: Mapping[str, Any]) -> list[str]:
     speed, left_out = summary["frames_per_second"], f"{frames:,} frame{'s' * (frames > 1)}"
     splits = {
         "all": "Any frames that the model was trained on are scored too.",
+        "training": "The model was trained on every scored frame, so these scores flatter it.",
         "unknown": "There is no record of the model's training frames, so none were left out.",
         "held-out": f"Left out {left_out} that the model was trained on."
         if frames

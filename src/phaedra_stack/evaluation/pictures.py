@@ -3,36 +3,20 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Normalize, PowerNorm
 
-from phaedra_data.core.grid import Grid
+from phaedra_stack.evaluation.views import SHOWN_SIDE
 
-# A picture shows no more points a side than this.
-SHOWN_SIDE = 1024
 CAPTIONS = {
     1: "Space runs across each picture, and time upwards.",
     3: "Each picture holds the three slices through the middle of the volume.",
 }
-
-
-def flattened(field: np.ndarray, grid: Grid) -> np.ndarray:
-    """What is shown of a field or of its tokens: a line, or a plane with its top row first."""
-    step = -(-max(field.shape) // SHOWN_SIDE)
-    field = field[(slice(None, None, step),) * field.ndim]
-    if grid.rank == 1:
-        return field.flatten()
-    if field.ndim == 3:
-        return _middle_slices(field)
-    return (field.T[::-1] if grid.axes[0].direction == "x" else field).copy()
-
-
-def _middle_slices(volume: np.ndarray) -> np.ndarray:
-    """Unfolded like a box, so that neighbouring slices share an axis."""
-    (depth, height, width), gap = volume.shape, max(1, max(volume.shape) // 32)
-    sheet = np.full((height + gap + depth, width + gap + depth), np.nan)
-    sheet[:height, :width] = volume[depth // 2]
-    sheet[:height, -depth:] = volume[:, :, width // 2].T
-    sheet[-depth:, :width] = volume[:, height // 2]
-    return sheet
+_HOLES = "0.75"
+# A field is signed if it reaches this share as far to one side of zero as to the other.
+_SIGNED_SHARE = 0.2
+# With this share of its points at zero and none below, a field is coloured like rain.
+_DRY_SHARE = 0.1
 
 
 def space_time(lines: list[np.ndarray]) -> np.ndarray:
@@ -51,11 +35,25 @@ def draw(axes: Any, picture: np.ndarray, stretched: bool, **colours: Any) -> Any
 
 
 def value_colours(truth: np.ndarray) -> dict[str, Any]:
+    """A diverging scale around zero for a signed field, and one from white for rain."""
     known = truth[np.isfinite(truth)]
-    low, high = (known.min(), known.max()) if known.size else (0, 1)
-    return {"vmin": low, "vmax": high, "cmap": "viridis"}
+    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
+    if min(-low, high) > _SIGNED_SHARE * max(-low, high):
+        return _diverging(known, "RdBu_r")
+    if low == 0 < high and np.mean(known == 0) >= _DRY_SHARE:
+        return _colours("GnBu", PowerNorm(0.5, 0, high))
+    return _colours("viridis", Normalize(low, high))
 
 
 def error_colours(errors: np.ndarray) -> dict[str, Any]:
-    reach = np.quantile(np.nan_to_num(abs(errors)), 0.999) or 1
-    return {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}
+    return _diverging(errors[np.isfinite(errors)], "PuOr_r")
+
+
+def _diverging(values: np.ndarray, name: str) -> dict[str, Any]:
+    sizes = abs(values) if values.size else np.zeros(1)
+    reach = np.quantile(sizes, 0.999) or sizes.max() or 1
+    return _colours(name, Normalize(-reach, reach))
+
+
+def _colours(name: str, norm: Normalize) -> dict[str, Any]:
+    return {"cmap": colormaps[name].with_extremes(bad=_HOLES), "norm": norm}

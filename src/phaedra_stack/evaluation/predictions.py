@@ -13,6 +13,7 @@ from phaedra_stack.evaluation.baselines import Baselines
 from phaedra_stack.evaluation.comparison import MODEL, Comparison
 from phaedra_stack.evaluation.forecasts import check_members
 from phaedra_stack.evaluation.held_out import TrainedFrames, nothing_held_out
+from phaedra_stack.evaluation.intermittency import event_thresholds
 from phaedra_stack.evaluation.interpolation import interpolations
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.forecasting.forecaster import Forecaster
@@ -53,7 +54,8 @@ def evaluate_predictions(
     trained_on = TrainedFrames([whole], split)
     places = _held_out(trained_on, len(source.description.lengths))
     baselines = Baselines(forecaster, trained.only(names), source, climatology)
-    scores = ForecastScores(range(1, 2), trained, forecaster.task, members)
+    scores = ForecastScores(range(1, 2), trained, source.description, forecaster.task, members)
+    scores.thresholds = event_thresholds(whole, places)
     for place in progress("Scoring", len(places), places, unit="frame"):
         with scores.timing():
             frame = plan.frame(*place)

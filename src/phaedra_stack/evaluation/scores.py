@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
 
@@ -11,13 +11,18 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data import Description
+from phaedra_data.metrics.events import critical_success_index, fractions_skill_score
 from phaedra_stack.evaluation.comparison import MODEL, Comparison, Key
-from phaedra_stack.evaluation.pictures import flattened
+from phaedra_stack.evaluation.intermittency import windows_of
+from phaedra_stack.evaluation.notes import SHOWN_WINDOW
+from phaedra_stack.evaluation.samples import Sample, time_label
 
-PICTURED_CHANNELS, PICTURED_STEPS = 4, (1, 4, 14)
+PICTURED_CHANNELS = 4
 # The scores that have no units, and so can be averaged over the variables.
 UNITLESS = ("vrmse", "relative_l1", "relative_l2", "anomaly_correlation")
 IN_UNITS = ("rmse", "mae", "bias", "mean_drift", "spectra")
+# The scores of intermittent variables, with their axes after the step.
+OF_EVENTS = {"csi": ("event",), "fss": ("event", "window")}
 OF_EACH_FORECAST = ("vrmse", "rmse", "bias")
 _LAST_AXIS = {"spectra": "wavenumber", "rank_histogram": "rank"}
 
@@ -45,10 +50,10 @@ class ForecastScores:
 
     Attributes:
         description: That of the model's training data, whose units the scores are in.
+        scored: That of the input.
         starts: Each forecast's trajectory, and the last frame that the model saw of it.
-        pictures: The first forecast's (truth, forecast), by variable and step: every step of a
-            line, and a few of a plane or of a volume's middle slices.
-        pictured_inputs: Of a fill, those fields with their holes.
+        pictures: The fields of the first forecast, for a few variables.
+        thresholds: The values at which each intermittent variable's events are scored.
         basis: Which frames were scored (`split`, `frames_left_out`), and how many frames are behind
             the climatology (`climatology_frames`).
         seconds: The time that the model took, without its members and without the scoring.
@@ -56,11 +61,12 @@ class ForecastScores:
 
     steps: range
     description: Description = field(repr=False)
+    scored: Description = field(repr=False)
     task: str = "forecast"
     members: int | None = None
     starts: list[tuple[int, int]] = field(default_factory=list)
-    pictures: dict[str, dict[int, tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict)
-    pictured_inputs: dict[str, np.ndarray] = field(default_factory=dict)
+    pictures: dict[str, Sample] = field(default_factory=dict, repr=False)
+    thresholds: dict[str, list[float]] = field(default_factory=dict)
     negative_points: dict[str, int] = field(default_factory=dict)
     basis: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
@@ -99,6 +105,7 @@ class ForecastScores:
 
     def add(self, step: int, channel: str, comparison: Comparison) -> None:
         """Counts one field of the forecast that was last added to `starts`."""
+        comparison = replace(comparison, thresholds=self.thresholds.get(channel, ()))
         found, means = comparison.scores(), self._means.setdefault(channel, {})
         for key, value in found.items():
             if key not in means:
@@ -106,14 +113,12 @@ class ForecastScores:
             means[key].add(step, value)
         vrmse, mse, bias = (float(found[name, MODEL]) for name in ("vrmse", "mse", "bias"))
         self._each[channel].append([vrmse, mse**0.5, bias])
-        grid = comparison.grid
-        shown = grid.rank == 1 or step in (*PICTURED_STEPS, self.steps[-1])
-        if shown and self.trajectories == 1 and channel in self.channels[:PICTURED_CHANNELS]:
-            pair = flattened(comparison.truth, grid), flattened(comparison.estimates[MODEL], grid)
-            self.pictures.setdefault(channel, {})[step] = pair
-            if self.task == "fill":
-                seen = np.where(comparison.scored, np.nan, comparison.truth)
-                self.pictured_inputs[channel] = flattened(seen, grid)
+        if self.trajectories == 1 and channel in self.channels[:PICTURED_CHANNELS]:
+            if channel not in self.pictures:
+                self.pictures[channel] = Sample.of(self.description, channel, self.steps)
+            [(trajectory, start)], ahead = self.starts, step * (self.task == "forecast")
+            time = time_label(self.scored, trajectory, start + ahead)
+            self.pictures[channel].add(step, time, comparison, self.task == "fill")
 
     def by_method(self, score: str, channel: str | None = None) -> dict[str, np.ndarray]:
         """Each method's score at each step, of one variable or as the mean of all."""
@@ -125,6 +130,11 @@ class ForecastScores:
         if score == "spread_to_error":
             spread, error = (self.by_method(s, channel) for s in ("variance", "squared_error"))
             return {m: np.sqrt(spread[m] / np.where(e, e, np.nan)) for m, e in error.items()}
+        if score in OF_EVENTS:
+            sums = self.by_method("event_sums", channel).items()
+            if score == "csi":
+                return {method: critical_success_index(one[:, :, 0]) for method, one in sums}
+            return {method: fractions_skill_score(one) for method, one in sums}
         means = self._means[channel].items()
         return {method: running.mean() for (name, method), running in means if name == score}
 
@@ -146,6 +156,17 @@ class ForecastScores:
         names = ("relative_crps", "spread_to_error", *(["crps"] if channel else []))
         return _as_lists({name: self.by_method(name, channel)[MODEL] for name in names})
 
+    def events(self, channel: str) -> dict[str, dict[str, np.ndarray]]:
+        """By their titles, the CSI at each threshold, and the FSS there in one wide window."""
+        windows, found = [w for w in windows_of(self.description.grid) if w <= SHOWN_WINDOW], {}
+        csi, fss = (self.by_method(score, channel).items() for score in OF_EVENTS)
+        for i, level in enumerate(self.thresholds.get(channel, ())):
+            event = f"≥ {level:g} {self.units(channel)}".strip()
+            found[f"CSI, {event}"] = {method: one[:, i] for method, one in csi}
+            wide = {method: one[:, i, len(windows) - 1] for method, one in fss}
+            found[f"FSS in {windows[-1]} points, {event}"] = wide
+        return dict(sorted(found.items(), key=lambda pair: pair[0][0]))
+
     def to_json(self) -> dict[str, Any]:
         variables = {
             name: self._record(name) | {"each_trajectory": _as_lists(self.of_each_forecast(name))}
@@ -161,12 +182,15 @@ class ForecastScores:
         }
 
     def _record(self, channel: str | None) -> dict[str, Any]:
-        names = UNITLESS + IN_UNITS if channel else UNITLESS
+        names = (*UNITLESS, *IN_UNITS, *OF_EVENTS) if channel else UNITLESS
         record: dict[str, Any] = {
             name: _as_lists(found) for name in names if (found := self.by_method(name, channel))
         }
         if channel:
             record["units"] = self.units(channel)
+        if channel in self.thresholds:
+            record["thresholds"] = self.thresholds[channel]
+            record["windows"] = windows_of(self.description.grid)
         if self.members:
             ranks = self.by_method("rank_histogram", channel)[MODEL]
             record |= self.ensemble(channel) | _as_lists({"rank_histogram": ranks})
@@ -194,8 +218,21 @@ class ForecastScores:
         counted = {
             dim: range(scores.sizes[dim]) for dim in _LAST_AXIS.values() if dim in scores.dims
         }
-        scores = scores.assign_coords(counted)
+        scores = scores.assign_coords(counted).merge(self._of_events(), join="left")
         return scores if self.task == "forecast" else scores.squeeze("step", drop=True)
+
+    def _of_events(self) -> xr.Dataset:
+        """The CSI and the FSS of the intermittent variables, each at its own thresholds."""
+        each = []
+        for channel, levels in self.thresholds.items():
+            arrays: dict[str, Any] = {"threshold": ("event", levels)}
+            for score, dims in OF_EVENTS.items():
+                for method, values in self.by_method(score, channel).items():
+                    name = score if method == MODEL else f"{method}_{score}"
+                    arrays[name] = ("step", *dims), values
+            labels = {"event": range(len(levels)), "window": windows_of(self.description.grid)}
+            each.append(xr.Dataset(arrays, labels).expand_dims(variable=[channel]))
+        return xr.concat(each, "variable", join="outer") if each else xr.Dataset()
 
 
 def _defined_mean(arrays: list[np.ndarray]) -> np.ndarray:

@@ -62,6 +62,10 @@ def choose_starts(
                 steps=...,
                 start=...,
             )
+    if fixed and not any(room.any() for room in rooms.values()):
+        # With no other frames in the input, whoever names a start asks for these.
+        trained.admit()
+        return choose_starts(plan, context, trained, steps, fixed, every)
     if not firsts:
         raise _nothing_left(list(rooms.values()), steps or 1)
     steps = steps or min(DEFAULT_STEPS, *(int(rooms[i][first]) for i, first in firsts.items()))

@@ -13,11 +13,11 @@ from phaedra_stack.evaluation.pictures import (
     CAPTIONS,
     draw,
     error_colours,
-    flattened,
     space_time,
     value_colours,
 )
 from phaedra_stack.evaluation.reconstructions import Example, ReconstructionScores
+from phaedra_stack.evaluation.views import View
 
 METRICS = {
     "nmae": "nMAE",
@@ -54,7 +54,7 @@ def tokenizer_report(results: Mapping[str, ReconstructionScores], title: str) ->
 
 
 def _picture(fields: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
-    shown = [flattened(field, grid) for field in fields]
+    shown = list(map(View(grid).flattened, fields))
     return space_time(shown) if grid.rank == 1 else shown[0]
 
 

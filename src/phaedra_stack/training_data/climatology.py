@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import circmean
 
 from phaedra_data import Description
-from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.core.calendar_fields import start_dates, valid_times, year_seconds
 from phaedra_data.core.months import DAY
 from phaedra_data.core.times import is_calendar
 
@@ -25,8 +25,16 @@ _PROBED_VALUES = 2**22
 
 
 def is_dated(description: Description) -> bool:
+    """Whether the frames have dates, of their own or as a set of forecasts' start and lead."""
     coordinate = description.time_coordinate
-    return coordinate is not None and is_calendar(coordinate.values)
+    has_dates = coordinate is not None and is_calendar(coordinate.values)
+    return has_dates or start_dates(description) is not None
+
+
+def frame_times(description: Description, trajectory: int) -> np.ndarray:
+    """In seconds since 1970 if the data are dated."""
+    dated = is_dated(description)
+    return valid_times(description, trajectory) if dated else description.times(trajectory)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Frames:
     Attributes:
         read: Gives the frames of some numbers in that order, each as [C, *grid].
         times: Each frame's time, in seconds since 1970 if the data are dated.
+        runs: The number of each frame's trajectory.
         follows: True for a frame that lies one time step after the frame numbered before it.
     """
 
@@ -44,6 +53,7 @@ class Frames:
     grid_size: tuple[int, ...]
     read: Callable[[Sequence[int]], Iterable[np.ndarray]]
     times: np.ndarray
+    runs: np.ndarray
     follows: np.ndarray
 
 
@@ -72,10 +82,10 @@ class Climatology:
     autocorrelations: np.ndarray
 
     @classmethod
-    def of(cls, frames: Frames, most_values: int, fewest_a_group: int = 2) -> Self:
+    def of(cls, frames: Frames, most_values: int, fewest_a_group: int = 1) -> Self:
         """Reads each frame once. There are no seasonal means if they would exceed `most_values`.
 
-        A group of a single frame is left out, since its mean would be that frame.
+        A group from one day of one run is left out: its mean would be that day's weather.
         """
         shape, count = (len(frames.names), *frames.grid_size), len(frames.times)
         groups, hours_a_part = _groups(frames, most_values // math.prod(shape), fewest_a_group)
@@ -188,8 +198,9 @@ def _groups(frames: Frames, most: int, fewest_a_group: int) -> tuple[np.ndarray,
         parts = [_part(seconds, hours) for seconds in frames.times]
         # Rounding keeps the first days of months, and the middle ones, off the groups' edges.
         keys = np.rint(_phases(frames) * seasons).astype(int) % seasons * 24 + parts
-        kinds, sizes = np.unique(keys, return_counts=True)
-        kept = kinds[sizes > 1]
+        days = np.unique([keys, frames.runs, frames.times // DAY], axis=1)
+        kinds, counts = np.unique(days[0], return_counts=True)
+        kept = kinds[counts > 1]
         if 0 < len(kept) <= most and len(keys) >= fewest_a_group * len(kinds):
             return np.where(np.isin(keys, kept), np.searchsorted(kept, keys), -1), hours
     return np.full(len(frames.times), -1), 24

@@ -54,7 +54,7 @@ class StoreFrames:
         kept.sort(key=lambda c: names[c] not in predicted)
         kept = kept[: max(1, MOST_DIGESTS // len(places))]
         encoding = None
-        if stored := getattr(store, "digests", dict)():
+        if stored := store.digests():
             digests = {place: each[kept] for place, each in stored.items()}
         else:
             digests = {

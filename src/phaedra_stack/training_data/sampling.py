@@ -10,13 +10,15 @@ from phaedra_data import TokenStore
 from phaedra_data.core.progress import progress
 from phaedra_data.sampling.splits import frames_of
 from phaedra_stack.stores.channels import BATCH_POINTS, ChannelCodec
-from phaedra_stack.training_data.climatology import Climatology, Frames, is_dated
+from phaedra_stack.training_data.climatology import Climatology, Frames, frame_times, is_dated
 from phaedra_tokenizer import PhaedraTokenizer
 
-# A larger training split is sampled, but never down to fewer frames than the second.
-DECODED_POINTS, FEWEST_FRAMES = 2**24, 32
-# The mean of the first many frames adds under 0.1% to the baseline's error. Seasons need more.
-MOST_FRAMES, MOST_DATED_FRAMES = 1024, 8192
+# A larger training split is sampled, down to these points and frames. Decoding takes a core one
+# or two seconds for a million points. Dated data get more, since their seasons need it.
+MOST_POINTS, MOST_FRAMES = 2**22, 1024
+MOST_DATED_POINTS, MOST_DATED_FRAMES = 2**23, 8192
+# However large a frame is, the sample has this many.
+FEWEST_FRAMES = 16
 # Of the seasonal means, at two bytes each.
 MOST_VALUES = 2**23
 # The seasonal means of a sparser sample would be mostly noise.
@@ -38,8 +40,10 @@ def training_climatology(
     if len(places) < 2:
         return None
     points = len(names) * math.prod(description.grid.size)
-    most = MOST_DATED_FRAMES if is_dated(description) else MOST_FRAMES
-    most = min(most, max(FEWEST_FRAMES, DECODED_POINTS // points))
+    most = min(MOST_FRAMES, MOST_POINTS // points)
+    if is_dated(description):
+        most = min(MOST_DATED_FRAMES, MOST_DATED_POINTS // points)
+    most = max(most, FEWEST_FRAMES)
     if sampled := len(places) > most:
         # Pairs show the autocorrelation. Even spacing would meet only some hours of the day.
         pairs = np.random.default_rng(0).choice(len(places) // 2, most // 2, replace=False)
@@ -54,10 +58,10 @@ def training_climatology(
                 rows = [store.row(trajectory, frame) for _, trajectory, frame in batch]
                 yield from codec.decode_rows(rows, [by_name[name] for name in names])
 
-    times = np.array([stores[n].description.times(run)[frame] for n, run, frame in places])
-    breaks = {
-        (n, run): set(stores[n].description.breaks(run)) for n, run in {p[:2] for p in places}
-    }
+    runs = {(number, run): stores[number].description for number, run, _ in places}
+    clocks = {key: frame_times(known, key[1]) for key, known in runs.items()}
+    breaks = {key: set(known.breaks(key[1])) for key, known in runs.items()}
+    times = np.array([clocks[number, run][frame] for number, run, frame in places])
     follows = (np.diff(places, axis=0, prepend=-1) == (0, 0, 1)).all(1)
     follows &= [frame not in breaks[n, run] for n, run, frame in places]
     frames = Frames(
@@ -66,6 +70,7 @@ def training_climatology(
         description.grid.size,
         lambda numbers: progress("Averaging", len(numbers), decoded(numbers), unit="frame"),
         times,
+        np.array([run * len(stores) + number for number, run, _ in places]),
         follows,
     )
-    return Climatology.of(frames, MOST_VALUES, _SAMPLED_A_GROUP if sampled else 2)
+    return Climatology.of(frames, MOST_VALUES, _SAMPLED_A_GROUP if sampled else 1)
