@@ -91,7 +91,8 @@ def test_masks_and_class_maps_come_back_exactly(encoded):
     given["permeability"] = xr.where(given.u > 0.3, 0.1, 12.3).where(given.u < 1)
     given["quality"] = given.u.copy(data=rng.integers(256, size=given.u.shape))
     given.quality.attrs["flag_masks"] = [1, 2, 4, 8, 16, 32, 64, 128]
-    store = encoded(given, **COARSE)
+    image = (1000 * given.u).round().isel(x=np.arange(32) // 2 * 2)
+    store = encoded(given.assign(u=image), **COARSE)
     xr.testing.assert_equal(store.decode().drop_vars("u"), given.drop_vars("u"))
     bits = {name: one.correction_bits for name, one in store.manifest.fidelity.items()}
     assert bits["u"] == 0 and 0 < bits["land"] < 2

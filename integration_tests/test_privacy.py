@@ -57,6 +57,7 @@ def test_a_description_loses_what_is_private_and_nothing_else(drifting, tmp_path
     }
     credit = {"license": "CC BY 4.0", "institution": "NOAA/NCEP", "creator_name": "Ada King"}
     given = drifting(2).assign_coords(run=("sample", ["/secret/a.nc", "/secret/b.nc"]))
+    given.coords["Contact"], credit["end_user_licence"] = "Secret, room 4", "No resale"
     for holder in (given, given.u, given.x):
         holder.attrs |= private | credit | {"author": "Ada, secret@example.org", "gap": np.nan}
     local = replace(open_source(given).description, origins=("secret/a.nc", "b.nc"))

@@ -21,8 +21,9 @@ def test_fields_in_memory_go_through_a_store_and_back(drifting, tmp_path):
     nmae = 100 * float(abs(back.u - given.u).mean() / given.u.std())
     assert store.errors.nmae.item() == pytest.approx(nmae, rel=1e-3)
     xr.testing.assert_allclose(xr.load_dataset(ps.decode(store, tmp_path / "back.nc")), back)
-    scores = ps.evaluate(given.u, tokenizer="compact-4x4", reconstruction=back, periodic=True)
-    assert scores.model.values.tolist() == ["compact-4x4", "reconstruction 1"]
+    chosen = store.manifest.tokenizer
+    scores = ps.evaluate(given.u, tokenizer=chosen, reconstruction=back, periodic=True)
+    assert scores.model.values.tolist() == [chosen, "reconstruction 1"]
     assert scores.nmae.values.ravel() == pytest.approx([nmae, nmae], rel=1e-3)
 
 

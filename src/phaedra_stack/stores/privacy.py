@@ -29,7 +29,11 @@ def shareable(description: Description) -> Description:
     coordinates.attrs = _public_attributes(coordinates.attrs)
     for name, variable in list(coordinates.variables.items()):
         variable.attrs = _public_attributes(variable.attrs)
-        if variable.dtype.kind in "OSU":
+        if variable.dtype.kind not in "OSU":
+            continue
+        if _is_private(name) and name not in coordinates.sizes:
+            del coordinates[name]
+        else:
             labels = variable.values.ravel().tolist()
             texts = plain(labels)
             if all(isinstance(one, str | bytes) for one in labels) and _public(texts) != texts:
@@ -47,16 +51,23 @@ def _public_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     """An attribute that holds a path or an address is dropped, unless it gives credit."""
     kept = {}
     for key, value in attrs.items():
-        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(key))).lower()
-        written = plain(value)
-        is_place = isinstance(written, str) and _OF_A_PLACE.search(words)
-        if _PRIVATE.search(words) or is_place:
+        words, written = _words(key), plain(value)
+        if _is_private(key) or (isinstance(written, str) and _OF_A_PLACE.search(words)):
             continue
         if words.endswith("units") or (public := _public(written)) == written or public != public:
             kept[key] = value
         elif _CREDIT.search(words):
             kept[key] = public
     return kept
+
+
+def _words(name: object) -> str:
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))).lower()
+
+
+def _is_private(name: object) -> bool:
+    words = _words(name)
+    return bool(_PRIVATE.search(words)) and not words.endswith(("license", "licence"))
 
 
 def _public(value: Any) -> Any:
