@@ -159,3 +159,33 @@ def test_another_level_is_refused(drifting, name, value, units, fits):
 
     with nullcontext() if fits else pytest.raises(UsageError, match=f"another level: {name} ="):
         check_levels(at("level", 850.0, "hPa"), at(name, value, units))
+
+
+def test_a_direction_is_decoded_and_forecast_across_north(phaedra, drifting):
+    def waves(count, seed):
+        runs = drifting(count, seed=seed)
+        attrs = {"standard_name": "sea_surface_wave_from_direction", "units": "degree"}
+        return runs.drop_vars(["u", "rho"]).assign(mwd=(20 * runs.u % 360).assign_attrs(attrs))
+
+    def apart(path, truth):
+        found = xr.load_dataset(path).mwd
+        assert found.units == "degree" and 0 <= found.min() < 10 and 350 < found.max() <= 360
+        return float(abs((found - truth.mwd + 180) % 360 - 180).mean())
+
+    waves(12, 0).to_netcdf("in.nc"), waves(2, 1).to_netcdf("new.nc")
+    assert "mwd is a direction" in phaedra("encode in.nc --out store").err
+    phaedra("decode store --out back.nc")
+    phaedra("train-ar store --out model --steps 2")
+    phaedra("forecast new.nc --model model --steps 1 --out ahead.nc")
+    # Persistence is off by five degrees.
+    assert apart("back.nc", waves(12, 0)) < 0.5 and apart("ahead.nc", waves(2, 1)) < 1
+
+
+def test_a_parameter_in_other_units_gives_the_same_forecast(phaedra, drifting):
+    runs = drifting(4, frames=2).assign(depth=("sample", 700.0 * np.arange(4), {"units": "m"}))
+    runs.to_netcdf("in.nc")
+    phaedra("encode in.nc --out store --parameters depth --split train")
+    phaedra("train-ar store --out model --steps 2")
+    model = Forecaster.from_pretrained("model")
+    restated = runs.assign(depth=(runs.depth / 1000).assign_attrs(units="km"))
+    xr.testing.assert_allclose(model.forecast(restated, 1), model.forecast(runs, 1))

@@ -86,7 +86,8 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
     options = {**reading, "parameters": list(parameters)}
     rank = forecaster.description.grid.rank
     try:
-        source = opened(data, options, rank=rank)
+        # A model mirrors nothing, so the search for vectors is spared.
+        source = opened(data, options, rank=rank, vectors="none")
     except DataError as error:
         if error.options.get("rank", rank) in (rank, ...):
             raise

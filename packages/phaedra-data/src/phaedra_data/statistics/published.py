@@ -143,6 +143,8 @@ def read_statistics(file: Path) -> Statistics:
     """
     try:
         table = yaml.safe_load(file.read_bytes())
+        if not isinstance(table, dict):
+            raise ValueError("it names no channel")
         table = {
             str(key).strip().lower() if _is_moment(key) else str(key).strip(): value
             for key, value in table.items()

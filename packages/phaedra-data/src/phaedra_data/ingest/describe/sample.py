@@ -11,7 +11,9 @@ from phaedra_data.core.source import Source
 
 # A test looks at no more channels than this.
 MOST_CHANNELS = 8
-_POINTS, _LARGEST_FIELD = 2**23, 2**24
+# The points that a sample aims at, and those that it never exceeds in memory.
+_POINTS, _MOST_POINTS = 2**23, 2**26
+_LARGEST_FIELD = 2**24
 _MOST_PAIRS = {1: 32, 2: 8, 3: 4}
 
 
@@ -40,9 +42,15 @@ class Sample:
             places.add((trajectory, tuple(range(start, start + span))))
         return sorted(places)
 
+    def can_hold(self, channels: int) -> bool:
+        frames = sum(len(times) for _, times in self.places)
+        return 0 < channels * frames * math.prod(self.source.description.grid.size) <= _MOST_POINTS
+
     def fields(self, name: str) -> np.ndarray:
         """One channel, [pairs, frames, *grid]. There is no pair if it cannot be read."""
         if name not in self._read:
+            if not self.can_hold(len(self._read) + 1):
+                self._read.clear()
             try:
                 read = [[self.source.field(i, t, name) for t in times] for i, times in self.places]
             except DataError:

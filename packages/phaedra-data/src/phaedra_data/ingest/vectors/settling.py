@@ -59,7 +59,7 @@ def with_vectors(description: Description, words: Sequence[str], sample: Sample)
     # With the option, only a pseudo-scalar that it does not name is left in doubt.
     vectors += [v for v in named if not words or v.basis == "file" or "" in v.components]
     stated = all(VECTOR_COMPONENT in v.attrs for v in description.variables.values())
-    if not (stated or on_the_globe(description.grid)) and sample.places:
+    if not (stated or on_the_globe(description.grid)):
         vectors = _tested(description, vectors, sample, search=not words)
     return replace(description, vectors=tuple(v for v in vectors if not words or v.basis != "name"))
 
@@ -81,7 +81,7 @@ def _tested(
     tested = _within_budget(sorted(firsts, key=lambda vector: vector.basis != "name"))
     scalars = sorted(set(labels) - set(_members(vectors)), key=list(labels).index)
     names = [*_members(tested), *scalars][:MOST_CHANNELS]
-    if not all(len(sample.fields(name)) for name in names) or not names:
+    if not sample.can_hold(len(names)) or not all(len(sample.fields(name)) for name in names):
         return vectors
     fields = np.stack([sample.fields(name) for name in names], 2)
     tests = MirrorTests(fields, grid, names)
