@@ -25,7 +25,8 @@ def climatology_of(source: Source, wanted: Description) -> Climatology:
 
     def read(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         for number in progress("Averaging", len(numbers), numbers, unit="frame"):
-            yield orientation.apply(np.stack([source.field(*places[number], n) for n in names]))
+            trajectory, frame = places[number]
+            yield orientation.apply(np.stack([source.field(trajectory, frame, n) for n in names]))
 
     runs = range(len(known.lengths))
     follows = [~np.isin(range(known.lengths[i]), [0, *known.breaks(i)]) for i in runs]

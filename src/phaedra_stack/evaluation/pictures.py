@@ -51,7 +51,7 @@ def error_colours(errors: np.ndarray) -> dict[str, Any]:
 
 def _diverging(values: np.ndarray, name: str) -> dict[str, Any]:
     sizes = abs(values) if values.size else np.zeros(1)
-    reach = np.quantile(sizes, 0.999) or sizes.max() or 1
+    reach = float(np.quantile(sizes, 0.999) or sizes.max() or 1)
     return _colours(name, Normalize(-reach, reach))
 
 

@@ -56,7 +56,8 @@ def evaluate_predictions(
     baselines = Baselines(forecaster, trained.only(names), source, climatology)
     scores = ForecastScores(range(1, 2), trained, source.description, forecaster.task, members)
     scores.thresholds = event_thresholds(whole, places)
-    for place in progress("Scoring", len(places), places, unit="frame"):
+    for trajectory, number in progress("Scoring", len(places), places, unit="frame"):
+        place = trajectory, number
         with scores.timing():
             frame = plan.frame(*place)
         ensemble = sampled and sampled.frame(*place)

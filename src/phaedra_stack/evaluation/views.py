@@ -37,7 +37,7 @@ class View:
     def flattened(self, field: np.ndarray) -> np.ndarray:
         """What is shown of a field or of its tokens: a line, or a plane with its top row first."""
         thinned = field[tuple(slice(None, None, _stride(size)) for size in field.shape)]
-        upright = np.flip(thinned, self.flipped).transpose(self.order)
+        upright = np.flip(thinned, tuple(self.flipped)).transpose(self.order)
         return _middle_slices(upright) if field.ndim == 3 else upright.copy()
 
     @property
@@ -73,8 +73,8 @@ class View:
         values = _values(axis)[:: _stride(axis.size)][:: -1 if number in self.flipped else 1]
         on_globe = axis.degrees or self._is_latitude(number)
         steps = [1, 2, 3, 6, 9, 10] if on_globe and np.ptp(values) > 60 else [1, 2, 5, 10]
-        ticks = MaxNLocator(4, steps=steps).tick_values(values.min(), values.max())
-        ticks = np.array([tick for tick in ticks if values.min() <= tick <= values.max()])
+        rounds = MaxNLocator(4, steps=steps).tick_values(values.min(), values.max())
+        ticks = np.array([tick for tick in rounds if values.min() <= tick <= values.max()])
         rising = np.argsort(values)
         return np.interp(ticks, values[rising], rising), ticks
 

@@ -97,7 +97,7 @@ class Climatology:
         means = _GroupMeans(len(members), shape)
         order = np.argsort(groups, kind="stable").tolist()
         numbered = zip(order, frames.read(order), strict=True)
-        for group, alike in groupby(numbered, lambda pair: groups[pair[0]]):
+        for group, alike in groupby(numbered, lambda pair: int(groups[pair[0]])):
             sums = np.zeros((2, *shape))
             for number, fields in alike:
                 sums[0] += np.nan_to_num(fields)

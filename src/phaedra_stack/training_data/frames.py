@@ -109,7 +109,7 @@ class FrameIndex:
         _, places, repeats = np.unique(keys, return_inverse=True, return_counts=True)
         unique = (copies_then == 1) | ((copies == 1) & (repeats[places] == 1))
         certain = (copies == 0) | (unique & ~uniform & (starts == 0))
-        found = np.where(copies_then == 1, trained_then, trained_copies) > 0
+        found = np.where(copies_then == 1, trained_then > 0, trained_copies > 0)
         # A copy may count its times from another origin, and then they tell nothing.
         anchors = certain & found
         if trained_then[anchors].any() or not anchors.any():
@@ -134,9 +134,9 @@ class _Counts:
         kinds = (None, frames.trained, frames.first)
         self.counts = np.array([np.bincount(places, weights) for weights in kinds])
 
-    def of(self, keys: np.ndarray) -> np.ndarray:
+    def of(self, keys: np.ndarray) -> list[np.ndarray]:
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return self.counts[:, places] * (self.keys[places] == keys)
+        return list(self.counts[:, places] * (self.keys[places] == keys))
 
 
 def _combined(digests: np.ndarray) -> np.ndarray:
