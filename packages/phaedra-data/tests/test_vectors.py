@@ -122,6 +122,7 @@ def standard(name):
         ({"vo": {"units": "s**-1"}}, "vo"),
         ({"u": {}, "density": {}, "velocity": {}, "wind_max": {}}, "none"),
         ({"eastward_velocity": {}}, "eastward_velocity:"),
+        ({"x-momentum/data": {}, "y-momentum/data": {}}, "x-momentum/data:y-momentum/data"),
         ({"vel1": {}, "vel2": {}, "vel3": {}}, "vel1:vel2"),
     ],
 )

@@ -130,10 +130,10 @@ def _are_packed(
     # Both readings are possible. The packed one holds if it hides only flags, or hides less.
     values, slack = _some_values(array), abs(scale) / 2 * (stored.kind != "f")
     as_packed, as_physical = (
-        np.count_nonzero((values < low - slack) | (values > high + slack))
+        int(np.count_nonzero((values < low - slack) | (values > high + slack)))
         for low, high in (np.sort(scale * limits + offset), limits)
     )
-    return bool(as_packed <= max(as_physical, min(_MOST_FLAGS, len(values) - as_packed - 1)))
+    return as_packed <= max(as_physical, min(_MOST_FLAGS, len(values) - as_packed - 1))
 
 
 def _some_values(array: xr.Variable) -> np.ndarray:

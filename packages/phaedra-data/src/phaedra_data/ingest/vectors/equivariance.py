@@ -5,8 +5,9 @@ as in the sparse identification of PDEs (Rudy et al. 2017, arXiv 1609.06401). If
 the vectors rightly, one law fits the data and their mirror image as well as it fits each alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 from einops import rearrange
@@ -77,13 +78,18 @@ def _scales(fields: np.ndarray, grid: Grid) -> Iterator[tuple[np.ndarray, list[f
     steps = np.array([spacing(axis) for axis in grid.axes])
     if (sizes >= 2 * sides[0]).any():
         middle = (slice(max(0, n // 2 - sides[0]), n // 2 + sides[0]) for n in sizes)
-        yield fields[..., *middle], list(steps), False
+        yield _cropped(fields, middle), list(steps), False
     for factors in dict.fromkeys(tuple(np.maximum(sizes // side, 1)) for side in sides):
         counts = sizes // factors
-        blocks = fields[..., *map(slice, counts * factors)]
+        blocks = _cropped(fields, map(slice, counts * factors))
         blocks = blocks.reshape(*fields.shape[:3], *np.column_stack([counts, factors]).ravel())
         means = blocks.mean(tuple(range(4, blocks.ndim, 2)), dtype=float)
         yield means, list(steps * factors), all(grid.periodic)
+
+
+def _cropped(fields: np.ndarray, parts: Iterable[slice]) -> np.ndarray:
+    key: Any = (..., *parts)
+    return fields[key]
 
 
 class _Law:
@@ -173,7 +179,7 @@ def _terms(fields: np.ndarray, periodic: bool) -> Iterator[tuple[_Term, np.ndarr
 
     def at(values: np.ndarray, axis: int = 0, shift: int = 0) -> np.ndarray:
         moved = (index + 1 + shift * (i == axis) for i, index in enumerate(point))
-        return values[pair, :, *moved].T
+        return np.moveaxis(values, 1, -1)[pair, *moved].T
 
     channels, axes, values = range(middle.shape[1]), range(len(size)), at(middle)
     ahead, behind = ([at(middle, axis, shift) for axis in axes] for shift in (1, -1))

@@ -61,7 +61,7 @@ class Labels:
     @property
     def leaf(self) -> str:
         """The name without its group and its levels."""
-        name = self.channel.name.rpartition("/")[2]
+        name = self.channel.name.removesuffix("/data").rpartition("/")[2]
         return re.sub(r"@(?![xyz](@|$))[^@]*", "", name)
 
     @property

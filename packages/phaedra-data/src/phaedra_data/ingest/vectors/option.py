@@ -53,7 +53,7 @@ def _directions(description: Description, count: int) -> list[str]:
 def as_text(vectors: Sequence[Vector], description: Description) -> str:
     """What the option would be given for these vectors."""
     channels, rank = {c.name: c for c in description.channels}, description.grid.rank
-    words = {}
+    words: dict[str, None] = {}
     for vector in vectors:
         parts = {}
         variables = {channels[name].variable for name in vector.components.values()}
