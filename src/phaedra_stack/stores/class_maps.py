@@ -18,7 +18,7 @@ def is_class_map(field: np.ndarray, attrs: Mapping[str, Any]) -> bool:
     """True for CF flags, for a field of few values, and for whole numbers in flat regions."""
     if _CF_FLAGS & attrs.keys():
         return True
-    values = field[~np.isnan(field)]
+    values = field[~holes] if (holes := np.isnan(field)).any() else field.ravel()
     # A glance rules out most fields, without sorting all of their values.
     glance = values[:: values.size // _GLANCED_POINTS + 1]
     if (glance == np.rint(glance)).all() and (values == np.rint(values)).all():

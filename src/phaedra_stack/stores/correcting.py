@@ -57,8 +57,9 @@ class Corrector:
         """Returns what the field needs, if anything, and applies that to `decoded` in place."""
         if self.max_error == math.inf:
             return None
-        truth, field = truth.astype(self._dtype, copy=False), decoded.astype(self._dtype)
-        wanted = np.clip(truth, *self.channel.bounds)
+        truth, field = (values.astype(self._dtype, copy=False) for values in (truth, decoded))
+        bounds = self.channel.bounds
+        wanted = np.clip(truth, *bounds) if np.isfinite(bounds).any() else truth
         attrs = self.description.variables[self.channel.variable].attrs
         counts, step, order = None, 0.0, 0
         if self.max_error == 0 or is_class_map(truth, attrs):
@@ -144,8 +145,11 @@ class Corrector:
     def _extremes(self, wanted: np.ndarray, field: np.ndarray) -> np.ndarray:
         """The far-out points that the tokens clip or blunt, and the ringing around them."""
         mean, std = self.description.statistics[self.channel.name]
-        anomaly, error = np.abs(wanted - mean), np.abs(wanted - field)
-        missed = (anomaly > EXTREME * std) & (error > EXTREME_ERROR * anomaly)
+        missed = (wanted < mean - EXTREME * std) | (wanted > mean + EXTREME * std)
+        if not missed.any():
+            return missed
+        error = np.abs(wanted - field)
+        missed[missed] = error[missed] > EXTREME_ERROR * np.abs(wanted[missed] - mean)
         # The ringing itself raises the first mean.
         for _ in range(2):
             if missed.any() and (others := ~missed & (error > 0)).any():

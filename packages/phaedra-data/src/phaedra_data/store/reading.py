@@ -134,7 +134,7 @@ class TokenStore:
 
     def digests(self) -> dict[tuple[int, int], np.ndarray]:
         """The digests [C] of the original fields, by trajectory and frame, if it has them."""
-        found = {}
+        found: dict[tuple[int, int], np.ndarray] = {}
         for shard in self._shards.values():
             with pq.ParquetFile(self.path / shard.file, metadata=self._footer(shard)) as file:
                 if "digests" in file.schema_arrow.names:
