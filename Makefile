@@ -14,7 +14,7 @@ demo: setup
 
 # The tests' models are too small to use a second thread, so each core gets a process.
 # The files keep their order, in which the quickest come last and even out the processes.
-test: MORE_EXTRAS = --extra vtk
+test: MORE_EXTRAS = --extra vtk --extra onnx
 test: setup
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 

@@ -10,7 +10,7 @@ import torch
 import xarray as xr
 from safetensors.torch import load_file
 
-from phaedra_stack.training.paper_optimizer import AveragedAdEMAMix
+from phaedra_stack.training.engine.paper_optimizer import AveragedAdEMAMix
 
 
 def test_a_baseline_with_several_grids_goes_through_a_store(phaedra, refused, drifting):

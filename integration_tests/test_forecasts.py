@@ -60,12 +60,12 @@ def test_a_forecast_from_the_newest_frame_or_a_snapshot(forecaster, drifting):
     )
 
 
-def test_a_negative_density_is_counted(forecaster, drifting):
+def test_a_negative_density_is_counted_unless_it_is_declared_and_held(forecaster, drifting):
+    given = drifting(1) - 3
     with pytest.warns(DataWarning, match="rho was forecast negative at [1-9]"):
-        forecast = forecaster.forecast(
-            open_source(drifting(1) - 3, non_negative="rho", periodic=True), 1
-        )
-    assert forecast.rho.min() == 0
+        assert forecaster.forecast(open_source(given, periodic=True), 1).rho.min() < 0
+    held = forecaster.forecast(open_source(given, non_negative="rho", periodic=True), 1)
+    assert held.rho.min() == 0
 
 
 def test_weather_levels_dates_forcing_and_context(phaedra, drifting):

@@ -15,7 +15,7 @@ from phaedra_ar import interleave
 from phaedra_data import DataError, DataWarning, open_source
 from phaedra_data.simulate import simulate
 from phaedra_stack import Forecaster, UsageError, evaluate_forecasts
-from phaedra_stack.training import draft_course
+from phaedra_stack.training.pretraining import corpus
 
 
 @pytest.fixture(scope="module")
@@ -151,8 +151,8 @@ def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(phaedra, tra
 def test_the_processes_of_a_pretraining_share_out_its_stores(monkeypatch, ranks, expected):
     for rank, stores in enumerate(expected):
         state = SimpleNamespace(process_index=rank, num_processes=ranks)
-        monkeypatch.setattr(draft_course, "processes", lambda state=state: state)
-        assert draft_course._own_share([0, 1, 2]) == stores
+        monkeypatch.setattr(corpus, "processes", lambda state=state: state)
+        assert corpus.own_share([0, 1, 2]) == stores
 
 
 def test_the_other_model_keeps_its_warnings_and_takes_the_state(trained, drifting):

@@ -235,13 +235,16 @@ def test_damped_persistence_is_the_best_forecast_of_a_red_noise(model):
 def test_a_large_store_is_sampled_and_no_mean_is_a_single_frame(series, monkeypatch):
     store = ps.TokenStore(series / "store")
     monkeypatch.setattr(sampling, "MOST_DATED_FRAMES", 20)
-    sampled = sampling.training_climatology([store], ["u"], store.tokenizer)
+    data = [
+        sampling.Decoded(store, lambda at, _: store.codec.decode_rows([store.row(*p) for p in at]))
+    ]
+    sampled = sampling.training_climatology(data, ["u"])
     assert sampled.frame_count == 20 and sampled.sizes.min() > 1
     monkeypatch.setattr(sampling, "MOST_VALUES", 100)
-    assert not sampling.training_climatology([store], ["u"], store.tokenizer).departures.size
+    assert not sampling.training_climatology(data, ["u"]).departures.size
     [span] = store.manifest.splits["train"]
     store.manifest = replace(store.manifest, splits={"train": [span._replace(stop=1)]})
-    assert sampling.training_climatology([store], ["u"], store.tokenizer) is None
+    assert sampling.training_climatology(data, ["u"]) is None
 
 
 def test_the_speed_counts_the_forecast_and_not_the_scoring(model, monkeypatch):

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from phaedra_data import TokenStore
 from phaedra_data.store import writing
 from phaedra_stack.cli import main
-from phaedra_stack.training.muon import MuonAdam
+from phaedra_stack.training.engine.muon import MuonAdam
 
 
 def fail_on_call(monkeypatch, owner, method, number, failure):

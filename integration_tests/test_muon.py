@@ -5,7 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from phaedra_stack.training.muon import MOMENTUM, WEIGHT_DECAY, MuonAdam
+from phaedra_ar import PhaedraARConfig
+from phaedra_ar.blocks.fourier import FourierFilter
+from phaedra_stack.training.engine.muon import MOMENTUM, WEIGHT_DECAY, MuonAdam
 
 
 def test_the_steps_are_those_of_torchs_muon_and_adam():
@@ -33,10 +35,14 @@ def test_the_steps_are_those_of_torchs_muon_and_adam():
 
 
 def test_only_the_fourier_filters_get_their_decay():
-    tables = {name: nn.ParameterDict({"table": torch.ones(3)}) for name in ("filter", "other")}
-    MuonAdam(nn.ModuleDict(tables | {"blocks": nn.Linear(1, 1)}), 0.1, 0.01, filter_decay=5).step()
-    assert tables["filter"].table.tolist() == pytest.approx([math.exp(-0.05)] * 3)
-    assert tables["other"].table.tolist() == [1, 1, 1]
+    parts = {
+        "far": FourierFilter(PhaedraARConfig()),
+        "other": nn.ParameterDict({"table": torch.ones(3)}),
+    }
+    nn.init.ones_(parts["far"].table)
+    MuonAdam(nn.ModuleDict(parts | {"blocks": nn.Linear(1, 1)}), 0.1, 0.01, filter_decay=5).step()
+    assert parts["far"].table.unique().tolist() == pytest.approx([math.exp(-0.05)])
+    assert parts["other"].table.tolist() == [1, 1, 1]
 
 
 def test_a_step_moves_each_singular_direction_by_the_quintics_value():

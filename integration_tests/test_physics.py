@@ -12,9 +12,9 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 import phaedra_stack as ps
 from phaedra_ar import PhaedraForCausalLM, interleave
 from phaedra_data import DataError, DataWarning, open_source
-from phaedra_stack.training.examples import StoreExamples
-from phaedra_stack.training.stores import Request, lay_out
-from phaedra_stack.training.validation import Validation
+from phaedra_stack.training.data.examples import StoreExamples
+from phaedra_stack.training.data.layouts import Request, lay_out
+from phaedra_stack.training.surrogate.validation import Validation
 
 
 def test_symmetries_teach_the_directions_that_the_data_lack(phaedra):
@@ -32,7 +32,7 @@ def test_symmetries_teach_the_directions_that_the_data_lack(phaedra):
     wide = {name: {"mean": 0.5, "std": 1.5} for name in "uvs"}
     Path("wide.json").write_text(json.dumps(wide))
     store, turned = (
-        ps.encode(blowing(8, 0, True), "store", statistics="wide.json"),
+        ps.encode(blowing(8, 0, True), "store", statistics="wide.json", vectors="u:v"),
         blowing(2, 1, False),
     )
     errors = {}
@@ -70,12 +70,19 @@ def test_rain_stays_dry_where_it_was_and_keeps_its_total_on_the_sphere(phaedra, 
         np.testing.assert_allclose(totals, float(first[0]), rtol=1e-5)
 
 
-def test_a_forecast_that_runs_away_is_held_and_says_so(trained, drifting):
+def test_a_forecast_that_runs_away_says_so_and_stops_when_it_is_not_finite(trained, drifting):
     model = ps.Forecaster.from_pretrained(trained / "model")
-    model.model.network.drafter.paths[0].stencil[1, 0, 1, 3, 3] += 0.5
-    with pytest.warns(DataWarning, match=r"From step \d, u outgrew"):
-        # Unguarded it would pass 100,000. The guard leaves room, since it has seen few frames.
-        assert abs(model.forecast(drifting(1), 30).u).max() < 6
+    stencil = model.model.network.drafter.paths[0].stencil
+    stencil[1, 0, 1, 3, 3] += 0.5
+    # The model's waves have an amplitude of 1.5, and so pass 3 in the second step of this growth.
+    with pytest.warns(DataWarning, match="At step 2, u reaches"):
+        model.forecast(drifting(1), 3)
+    stencil[1, 0, 1, 3, 3] += 1e9
+    with pytest.raises(
+        ps.UsageError, match=r"At step ([3-5]), \w+ is no longer finite.*steps=[2-4]"
+    ):
+        model.forecast(drifting(1), 30)
+    model = ps.Forecaster.from_pretrained(trained / "model")
     with pytest.warns(
         DataWarning, match=r"At step 1, a member of rho reaches 2\d.*1\.\d+ to 4\.\d+"
     ):
@@ -83,12 +90,13 @@ def test_a_forecast_that_runs_away_is_held_and_says_so(trained, drifting):
 
 
 def test_a_model_that_reads_ids_warns_of_a_runaway_too(phaedra, trained, drifting):
-    ps.train_surrogate(ps.TokenStore(trained / "tokens"), "ids", ps.Settings(steps=1), drafts=False)
-    model = ps.Forecaster.from_pretrained("ids")
+    store = ps.encode(drifting(6), "store", tokenizer="compact-4x4")
+    model = ps.train_ar(store, "ids", steps=1, network="gpt")
     model.model.network.heads[0].out.bias.data[0] = 8
     with pytest.warns(DataWarning) as caught:
         model.forecast(drifting(1), 5)
-    assert any("At step 3, u reaches" in str(warning.message) for warning in caught)
+    # Each step adds 128 amplitude levels, which is 2.5 deviations. Waves reach 1.9 of them.
+    assert any("At step 1, u reaches" in str(warning.message) for warning in caught)
     with pytest.raises(ps.UsageError, match="no gradient"):
         model.stepper()
 
@@ -117,7 +125,7 @@ def test_the_first_steps_of_several_runs_are_trained_on_more_often(
 ):
     store = ps.encode(drifting(runs, 50).isel(y=slice(4)), tmp_path / "store", split="train")
     request = Request(store.tokenizer, (), {})
-    examples = StoreExamples(lay_out([store], request)[0], None, request.task, 1)
+    examples = StoreExamples(lay_out([store], request)[0], None, request.task)
     counts = np.bincount([span.start for span in examples.with_starts(1)]) / runs
     assert counts[:4].tolist() == repeats and counts[8:].tolist() == [1] * 41
 
@@ -154,6 +162,11 @@ def test_a_model_that_loses_to_persistence_is_named(phaedra, drifting):
     runs = drifting(10, speed=[2] * 8 + [0] * 2)
     with pytest.warns(DataWarning, match="worse than persistence"):
         ps.train_ar(ps.encode(runs, "store"), "model", steps=1)
+    model = ps.Forecaster.from_pretrained("model")
+    assert "worse than persistence" in repr(model)
+    for use in (model.stepper, lambda: model.forecast(runs, 1)):
+        with pytest.warns(DataWarning, match="worse than persistence"):
+            use()
 
 
 def test_a_damaged_validation_split_stops_a_training_before_it_starts(
@@ -197,7 +210,8 @@ def test_a_plain_trainer_trains_the_surrogate_on_a_stores_windows(trained, tmp_p
     )
     # The store has u before rho, and the model has them the other way round.
     ids = interleave(
-        {name: windows[0][name][None, :, [1, 0]] for name in model.config.layout.streams}
+        {name: windows[0][name][None, :, [1, 0]] for name in model.config.layout.streams},
+        model.config.layout,
     )
     expected = model(ids, ids).loss.item()
     arguments = TrainingArguments(tmp_path, max_steps=1, use_cpu=True, save_strategy="no")

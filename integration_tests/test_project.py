@@ -26,10 +26,8 @@ def project(folder):
 def test_the_root_requires_what_the_members_do():
     theirs = {need for member in MEMBERS for need in project(member)["dependencies"]}
     assert theirs - {"phaedra-tokenizer"} <= set(project(ROOT)["dependencies"])
-    assert (
-        project(ROOT)["optional-dependencies"]
-        == project(ROOT / "packages/phaedra-data")["optional-dependencies"]
-    )
+    extras = project(ROOT / "packages/phaedra-data")["optional-dependencies"]
+    assert extras.items() <= project(ROOT)["optional-dependencies"].items()
 
 
 def test_help_names_every_family(monkeypatch):

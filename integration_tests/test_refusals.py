@@ -25,7 +25,10 @@ import pytest
         ("forecast DATA --model absent --steps 1 --out f.nc", "no surrogate"),
         ("forecast DATA --model MODEL --steps 1 --out f.nc --variables u", "lacks rho"),
         ("forecast DATA --model MODEL --steps 1 --out f.nc --stride 2", "time step is 0.2"),
-        ("forecast DATA --model MODEL --steps 1 --out f.nc --select x=0:0.5", "grids disagree"),
+        (
+            "forecast DATA --model MODEL --steps 1 --out f.nc --select x=0:0.2",
+            "needs 8 points a side",
+        ),
         ("forecast DATA --model MODEL --steps 1 --out f.nc --start 4", "has 4 frames"),
         ("evaluate DATA --model MODEL --steps 4", "Only 3"),
         ("evaluate DATA --tokenizer MODEL --steps 4", "without --model"),
@@ -77,7 +80,9 @@ def test_stores_that_cannot_train_a_surrogate(phaedra, refused, trained, driftin
     phaedra("encode in.nc --out steady --select time=0")
     phaedra("encode uneven.nc --out uneven")
     paths = {"STORE": trained / "tokens", "MODEL": trained / "model"}
-    assert "another tokenizer" in refused("train-ar STORE coarse --out model", **paths)
+    assert "another tokenizer" in refused(
+        "train-ar STORE coarse --out model --network gpt --steps 1", **paths
+    )
     assert "direction of their axes" in refused("train-ar STORE turned --out model", **paths)
     assert "need dates" in refused("train-ar STORE --given season --out model", **paths)
     assert "time_of_day" in refused("train-ar STORE --given w --out model", **paths)

@@ -6,7 +6,7 @@ import torch
 import xarray as xr
 
 import phaedra_stack as ps
-from phaedra_ar.grids import fill_holes
+from phaedra_ar.grid.holes import fill_holes
 from phaedra_data import open_source
 
 

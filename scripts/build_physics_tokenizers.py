@@ -12,7 +12,7 @@ from pathlib import Path
 from transformers import set_seed
 
 from crop_training import Augmentation, Crops, FieldSet, train
-from phaedra_stack.training.settings import Recipe
+from phaedra_stack.training.engine.settings import Recipe
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
 from physics_corpus import corpus
 

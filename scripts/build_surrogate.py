@@ -18,7 +18,7 @@ from phaedra_data import TokenStore
 from phaedra_data.simulate.families import CORPUS_FAMILIES, TRAINING_FAMILIES
 from phaedra_stack import Settings, train_surrogate
 from phaedra_stack.runtime import on_main
-from phaedra_stack.training.loop import Summary
+from phaedra_stack.training.engine.loop import Summary
 from simulations import simulated, tokenized
 
 SEED, TOKENIZER = 1, "physics-2x2"

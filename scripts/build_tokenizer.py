@@ -17,8 +17,8 @@ from transformers import set_seed
 from phaedra_data.sampling.crops import ArrayFields, CropMixture
 from phaedra_data.simulate.families import FAMILIES, TRAINING_FAMILIES
 from phaedra_data.simulate.navier_stokes import vorticity_of
-from phaedra_stack.training.loop import train
-from phaedra_stack.training.settings import Recipe, Settings
+from phaedra_stack.training.engine.loop import train
+from phaedra_stack.training.engine.settings import Recipe, Settings
 from phaedra_stack.training.tokenizer import crop_side
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
 from textures import OBSERVED, textures

@@ -14,8 +14,8 @@ from tqdm import trange
 
 from phaedra_stack.outputs import new_file
 from phaedra_stack.runtime import has_bfloat16_cpu, processes
-from phaedra_stack.training.muon import MuonAdam
-from phaedra_stack.training.settings import Recipe
+from phaedra_stack.training.engine.muon import MuonAdam
+from phaedra_stack.training.engine.settings import Recipe
 from phaedra_tokenizer import PhaedraTokenizer
 
 WARMUP_STEPS, DECAYING_SHARE = 100, 0.8

@@ -10,14 +10,14 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from phaedra_ar import PhaedraARConfig
-from phaedra_ar.networks.frame import FrameTransformer
-from phaedra_ar.networks.layers import ZeroLinear, learn_in_bfloat16
+from phaedra_ar.blocks.frame import FrameTransformer
+from phaedra_ar.blocks.layers import ZeroLinear, learn_in_bfloat16
 from phaedra_data.sampling.mixture import Mixture
 from phaedra_data.sampling.symmetries import Symmetry
 from phaedra_stack.runtime import has_bfloat16_cpu
-from phaedra_stack.training.batches import ROLLOUT_STEPS, ROLLOUTS_FROM, batch_size_for
-from phaedra_stack.training.loop import DECAYING_SHARE, WARMUP_STEPS
-from phaedra_stack.training.muon import MuonAdam
+from phaedra_stack.training.data.batches import ROLLOUT_STEPS, ROLLOUTS_FROM, batch_size_for
+from phaedra_stack.training.engine.loop import DECAYING_SHARE, WARMUP_STEPS
+from phaedra_stack.training.engine.muon import MuonAdam
 
 PATCH = 4
 

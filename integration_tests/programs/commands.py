@@ -10,7 +10,7 @@ from accelerate import DistributedType
 from accelerate.state import AcceleratorState
 
 from phaedra_stack.cli import main
-from phaedra_stack.training.batches import Batches
+from phaedra_stack.training.data.batches import Batches
 
 set_up, sample = AcceleratorState.__init__, Batches.__getitem__
 
@@ -24,7 +24,7 @@ def with_fsdp_on_cpus(self, *args, fsdp_plugin=None, **kwargs):
 
 def noted(self, index):
     with open(f"drawn-{os.environ['RANK']}.txt", "a") as notes:
-        print(self.mixtures[1][0][index][1], file=notes)
+        print(self.windows(1)[0][index][1], file=notes)
     return sample(self, index)
 
 

@@ -15,6 +15,7 @@ import phaedra_stack
 from phaedra_ar import PRESETS
 from phaedra_data import TokenStore, open_source
 from phaedra_stack import Forecaster, Settings
+from phaedra_stack.training import tokenizer as training
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, bundled_names
 
 TOKENIZER = {"width": 4, "decoder_depth": 1, "stages": [1, 1], "morphology_levels": [3, 2]}
@@ -40,7 +41,7 @@ def runs():
 
 def train_tokenizer(out, steps):
     settings, config = Settings(steps=steps, resume=True), PhaedraConfig(**TOKENIZER)
-    return phaedra_stack.train_tokenizer(
+    return training.train_tokenizer(
         open_source(runs()), out, settings, config, statistics=STATISTICS
     )
 

@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-import phaedra_stack.training.surrogate
+import phaedra_stack.training.pipeline
 import phaedra_stack.training.tokenizer  # noqa: F401
 from phaedra_stack.cli import main
 

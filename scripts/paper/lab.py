@@ -19,10 +19,10 @@ from phaedra_stack import (
     evaluate_forecasts,
     evaluate_tokenizer,
     train_surrogate,
-    train_tokenizer,
 )
 from phaedra_stack.outputs import new_file
 from phaedra_stack.runtime import on_main
+from phaedra_stack.training.tokenizer import train_tokenizer
 from phaedra_tokenizer import PhaedraConfig
 from simulations import tokenized
 

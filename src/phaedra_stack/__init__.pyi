@@ -2,6 +2,7 @@ from .api import decode as decode
 from .api import demo as demo
 from .api import encode as encode
 from .api import evaluate as evaluate
+from .api import export as export
 from .api import forecast as forecast
 from .api import inspect as inspect
 from .api import predict as predict
@@ -9,7 +10,7 @@ from .api import push as push
 from .api import simulate as simulate
 from .api import train_ar as train_ar
 from .api import train_tokenizer as train_tokenizer
-from .common_error import PhaedraError as PhaedraError
+from .errors import PhaedraError as PhaedraError
 from .errors import UsageError as UsageError
 from .evaluation.forecasts import evaluate_forecasts as evaluate_forecasts
 from .evaluation.reconstructions import evaluate_reconstruction as evaluate_reconstruction
@@ -19,5 +20,5 @@ from .sharing.hub import push_to_hub as push_to_hub
 from .stores.decoding import decode_store as decode_store
 from .stores.encoding import encode_source as encode_source
 from .stores.store import TokenStore as TokenStore
-from .training.settings import Settings as Settings
-from .training.surrogate import train_surrogate as train_surrogate
+from .training.engine.settings import Settings as Settings
+from .training.pipeline import train_surrogate as train_surrogate

@@ -1,12 +1,13 @@
-"""The linear path beside walls."""
+"""The prior beside walls."""
 
 import pytest
 import torch
 
 from phaedra_ar import SequenceLayout
-from phaedra_ar.edge_fitting import EdgeRegression
-from phaedra_ar.fitting import Regression
-from phaedra_ar.networks.linear import LinearPath, PathShape
+from phaedra_ar.batch import Batch
+from phaedra_ar.prior.edge_fitting import EdgeRegression
+from phaedra_ar.prior.fitting import Regression
+from phaedra_ar.prior.stencil import LinearPrior, PriorShape
 
 
 def noise(*shape, seed=0):
@@ -28,10 +29,13 @@ def stepped(fields, periodic):
 def fitted(before, after, periodic, edges):
     size, ones = before.shape[2:], [1] * len(periodic)
     layout = SequenceLayout(size, ("u", "v"), periodic=periodic)
-    path, none = LinearPath(PathShape(size, 2, edges=edges)), torch.zeros(len(before), 1, 0, *ones)
-    batch = {"context": before[:, None], "targets": after[:, None], "parameters": none}
-    Regression(path, [batch], layout).fit(repeated=True)
-    return path, lambda x: x + path(x[:, None], x[:, :0], none[: len(x), 0], layout).change
+    path, none = (
+        LinearPrior(PriorShape(size, 2, edges=edges)),
+        torch.zeros(len(before), 1, 0, *ones),
+    )
+    batch = Batch(layout, before[:, None], after[:, None], none)
+    Regression(path, [batch]).fit(repeated=True)
+    return path, lambda x: x + path(x[:, None], x[:, :0], none[: len(x), 0], periodic).change
 
 
 @pytest.mark.parametrize(
@@ -67,10 +71,9 @@ def test_holes_at_a_wall_teach_nothing_and_spoil_nothing():
 
 def test_an_edge_passes_on_nothing_of_an_input_that_is_all_noise():
     periodic, fields = (False, True), noise(1, 2, 12, 12)
-    path = LinearPath(PathShape((12, 12), 2, edges=(0,)))
+    path = LinearPrior(PriorShape((12, 12), 2, edges=(0,)))
     path.stencil.copy_(noise(*path.stencil.shape))
     zeros = [torch.zeros(1100, 2, 12, 12)]
     path.edges[0] = EdgeRegression(path, 0, zeros, zeros, periodic).solved(zeros, noise=1.0)
-    layout = SequenceLayout((3, 3), ("u", "v"), periodic=periodic)
-    after = fields + path(fields[:, None], fields[:, :0], torch.zeros(1, 0, 1, 1), layout).change
+    after = fields + path(fields[:, None], fields[:, :0], torch.zeros(1, 0, 1, 1), periodic).change
     assert after[:, :, [0, 1, 2, -3, -2, -1]].abs().max() < 1e-4 < after[:, :, 3].abs().min()

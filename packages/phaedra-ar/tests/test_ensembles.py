@@ -3,7 +3,8 @@ from itertools import islice
 import pytest
 import torch
 
-from phaedra_ar import Noise, SequenceLayout, member_quantiles
+from phaedra_ar import SequenceLayout
+from phaedra_ar.networks.gpt.members import Noise, member_quantiles
 from phaedra_ar.networks.heads import Prediction
 
 LAYOUT = SequenceLayout(grid=(24, 32), variables=("u", "v"), periodic=(True, False))

@@ -129,10 +129,7 @@ def test_a_saved_model_reloads_with_its_vocabulary(tmp_path):
     assert len(words) == len(model.vocabulary) == model.config.vocab_size
 
 
-def test_adapting_keeps_what_was_learned_and_adds_new_names():
-    model, ids, wider = random_model(), random_ids(2), replace(LAYOUT, variables=("p", "u", "v"))
+def test_an_unknown_variable_is_refused():
+    wider = replace(LAYOUT, variables=("p", "u", "v"))
     with pytest.raises(SurrogateError, match=r"does not know \['p'\]"):
-        model(random_ids(2, wider), layout=wider)
-    adapted = model.adapted(wider).eval()
-    assert adapted.config.variable_names == ["u", "v", "p"]
-    assert torch.equal(adapted(ids, layout=LAYOUT).logits, model(ids).logits)
+        random_model()(random_ids(2, wider), layout=wider)

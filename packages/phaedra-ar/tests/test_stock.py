@@ -8,8 +8,8 @@ from phaedra_ar import (
     StreamLogitsProcessor,
     SurrogateError,
     deinterleave,
-    stock,
 )
+from phaedra_ar.networks import stock
 
 LAYOUT = SequenceLayout(grid=(2, 2), variables=("f", "u"), givens=("f",))
 PROMPT = torch.tensor([[500, 1024 + 7] * 8])
@@ -23,7 +23,10 @@ def test_a_stock_model_keeps_to_the_streams_and_takes_the_givens(name):
         PROMPT, max_new_tokens=16, do_sample=True, logits_processor=[StreamLogitsProcessor(LAYOUT)]
     )
     assert (sampled[:, 0::2] < 1024).all() and (sampled[:, 1::2] >= 1024).all()
-    frame = next(stock.frames_after(model, PROMPT, LAYOUT, iter([torch.full((1, 1, 2, 2, 2), 9)])))
+    sites = stock.next_frame(
+        model, LAYOUT.to_sites(PROMPT), LAYOUT, None, torch.full((1, 2, 2, 1, 2), 9)
+    )
+    frame = LAYOUT.to_sequence(sites[:, None])
     given, predicted = deinterleave(frame, LAYOUT)["amplitude"][0, 0]
     first = model(torch.cat([PROMPT, frame[:, :2]], 1)).logits[0, -1, :1024].softmax(-1)
     assert (given == 9).all() and predicted[0, 0] == (first.cumsum(0) < 0.5).sum()

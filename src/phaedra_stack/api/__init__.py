@@ -5,7 +5,7 @@ Each checks its input first, and imports the models only if it needs them.
 
 from phaedra_stack.api.evaluation import evaluate
 from phaedra_stack.api.fields import decode, encode, inspect, simulate
-from phaedra_stack.api.forecasts import forecast, predict
+from phaedra_stack.api.forecasts import export, forecast, predict
 from phaedra_stack.api.sharing import push
 from phaedra_stack.api.tour import demo
 from phaedra_stack.api.training import train_ar, train_tokenizer
@@ -15,6 +15,7 @@ __all__ = [
     "demo",
     "encode",
     "evaluate",
+    "export",
     "forecast",
     "inspect",
     "predict",

@@ -1,5 +1,7 @@
 """A trained surrogate is applied to fields."""
 
+import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,8 @@ from phaedra_stack.words import as_names
 
 if TYPE_CHECKING:
     from phaedra_stack.forecasting.forecaster import Forecaster
+
+MOST_EXPORTED_POINTS = 2**24
 
 
 @without_loading_bars()
@@ -39,8 +43,7 @@ def forecast(
         leads: The times after the start to forecast for, in place of `steps`: numbers in the
             units of the time axis, timedeltas, or words such as "90min" and "6h".
         start: The last frame that the model sees: by default the first possible; -1 is the newest.
-        state: What one step hands to the next, `fields` or `tokens`: by default the one that
-            validated better.
+        state: What one step hands to the next, `fields` or `tokens`: by default the first.
         members: Sample an ensemble of this size, along a `member` axis.
     """
     options: dict[str, Any] = {"start": start, "state": state, "leads": lead_times(leads)}
@@ -74,6 +77,48 @@ def predict(
         return forecaster.predict(source, **options)
     forecaster.predict_to_file(source, out, overwrite, **options)
     return Path(out)
+
+
+@without_loading_bars()
+def export(
+    model: ModelLike,
+    out: str | Path,
+    *,
+    grid: str | int | Sequence[int] | None = None,
+    noise: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Writes one step of a surrogate, in physical units, as `.onnx` or as `.pt2` for torch.
+
+    Args:
+        grid: Another domain's points along each axis, such as "128x64". The spacing stays.
+        noise: Add the input `noise`, which makes the step that of an ensemble's member.
+    """
+    if (suffix := Path(out).suffix.lower()) not in (".onnx", ".pt2"):
+        raise UsageError("The name of $out must end in .onnx or .pt2.", out=...)
+    with outputs.new_file(out, overwrite, [model]) as draft:
+        from phaedra_stack.forecasting.exporting import export_step
+
+        forecaster = forecaster_of(model)
+        size = forecaster.description.grid.size
+        export_step(
+            forecaster, draft, suffix, size if grid is None else _size(grid, len(size)), noise
+        )
+    return Path(out)
+
+
+def _size(grid: str | int | Sequence[int], rank: int) -> list[int]:
+    words = re.findall(r"[^\sx,()\[\]]+", str(grid).lower())
+    size = [int(word) if word.isdecimal() else 0 for word in words] * (
+        rank if len(words) == 1 else 1
+    )
+    if len(size) != rank or not 0 < math.prod(size) <= MOST_EXPORTED_POINTS:
+        raise UsageError(
+            f"$grid does not fit. Give the points along each of the model's {rank} axes, such as "
+            f"{'x'.join(['64'] * rank)}, and up to {MOST_EXPORTED_POINTS:,} in all.",
+            grid=grid,
+        )
+    return size
 
 
 def _model_and_input(

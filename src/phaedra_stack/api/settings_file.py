@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 
 # What each entry under `sources` may set.
 SOURCE_KEYS = ("files", *READING, "statistics", "weight")
-_RIVALS = ({"minutes", "steps"}, {"preset", "from_", "start"})
-_ONLY_IN_PYTHON = ("config", "callbacks", "settings", "start", "weights", "reading")
+_RIVALS = ({"minutes", "steps"}, {"preset", "from_"})
+_ONLY_IN_PYTHON = ("config", "callbacks", "reading")
 
 
 def _switch(words: list[str]) -> bool:
@@ -41,7 +41,7 @@ _READERS: list[tuple[Callable[[list[str]], Any], str, str]] = [
     (_switch, "Write true or false", "resume compile overwrite symmetries"),
     (_names, "", "variables dims parameters non_negative vectors given conserve"),
     (list, "", "files stores"),
-    (lambda w: ",".join(w).lower(), "", "join mixed_precision report_to task"),
+    (lambda w: ",".join(w).lower(), "", "join mixed_precision report_to task network"),
     (lambda w: periodic_axes(",".join(w)), "", "periodic"),
     (assignments, "Write axis: values", "select"),
     (assignments, "Write variable: low:high", "bounds"),

@@ -1,7 +1,7 @@
 """Tokenizers and surrogates are trained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from phaedra_data.statistics.published import completed_statistics
 from phaedra_stack.api.inputs import (
     READING,
     Data,
+    ModelLike,
     Names,
     StoreLike,
     TokenizerLike,
@@ -26,17 +27,18 @@ from phaedra_stack.api.quiet import without_loading_bars
 from phaedra_stack.api.settings_file import SOURCE_KEYS, takes_settings_file, with_settings_file
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
-from phaedra_stack.training.settings import Settings
+from phaedra_stack.training.engine.settings import Settings
 from phaedra_stack.words import as_names
 
 if TYPE_CHECKING:
     from transformers import TrainerCallback
 
     from phaedra_stack.forecasting.forecaster import Forecaster
-    from phaedra_stack.training.loop import Summary
-    from phaedra_tokenizer import PhaedraConfig
+    from phaedra_stack.training.engine.loop import Summary
 
 DEFAULT_MINUTES = 5.0
+# Whether each network drafts.
+NETWORKS = {"draft": True, "gpt": False}
 
 
 @without_loading_bars()
@@ -44,13 +46,10 @@ DEFAULT_MINUTES = 5.0
 def train_tokenizer(
     sources: Data | Sequence[Data | Mapping[str, Any]] | None = None,
     out: str | Path | None = None,
-    settings: Settings | None = None,
-    start: "PhaedraConfig | str | Path | None" = None,
-    weights: Sequence[float] | None = None,
+    *,
     statistics: StatisticsLike | None = None,
     overwrite: bool = False,
     recipe: str | None = None,
-    *,
     preset: str | None = None,
     from_: str | Path | None = None,
     backbone: str | None = None,
@@ -71,15 +70,13 @@ def train_tokenizer(
 ) -> "Summary":
     """Trains a tokenizer and saves it in `out`, which `encode` then takes as its `tokenizer`.
 
-    `minutes` to `report_to` are the fields of `Settings`, and override those of `settings`.
+    `minutes` to `report_to` are the fields of `Settings`.
 
     Args:
         sources: The data. In a list, a mapping is one source: its `files`, and any of `weight`,
             `statistics` and the reading options.
         preset, backbone: What to train from scratch.
         from_: A tokenizer to fine-tune instead.
-        start: Either a `PhaedraConfig` to train from scratch, or what `from_` takes.
-        weights: Each source's share of the crops.
         split: Shares such as (0.8, 0.1, 0.1), or "train" to train on every frame.
         recipe: `paper` or `quick`. By default, the backbone decides.
         config: A YAML file with any of these keywords. Those of the call win.
@@ -87,8 +84,8 @@ def train_tokenizer(
     """
     chosen = _settings(locals())
     folder = _checked_out(sources, out)
-    _at_most_one(preset=preset, from_=from_, start=start)
-    if backbone and (from_ or start):
+    _at_most_one(preset=preset, from_=from_)
+    if backbone and from_:
         raise UsageError(
             "A trained tokenizer keeps its backbone. Leave out $backbone, or use $preset.",
             backbone=...,
@@ -98,12 +95,12 @@ def train_tokenizer(
     from phaedra_stack.training import tokenizer as training
     from phaedra_tokenizer import PhaedraConfig
 
+    start: PhaedraConfig | str | Path | None = from_
     if preset or backbone:
         changes = {"backbone": backbone} if backbone else {}
         start = PhaedraConfig.from_preset(preset or f"{backbone}-4x4", **changes)
-    start, weights, callbacks = from_ or start, weights or shares, as_list(callbacks)
     return training.train_tokenizer(
-        opened, folder, chosen, start, weights, None, overwrite, recipe, callbacks, split
+        opened, folder, chosen, start, shares, None, overwrite, recipe, as_list(callbacks), split
     )
 
 
@@ -113,8 +110,9 @@ def train_ar(
     stores: "StoreLike | Sequence[StoreLike] | None" = None,
     out: str | Path | None = None,
     *,
+    network: str | None = None,
     preset: str | None = None,
-    from_: str | Path | None = None,
+    from_: "ModelLike | None" = None,
     task: str | None = None,
     given: Names = (),
     symmetries: bool = False,
@@ -132,19 +130,19 @@ def train_ar(
     compile: bool | None = None,
     mixed_precision: str | None = None,
     report_to: str | None = None,
-    settings: Settings | None = None,
-    start: str | Path | None = None,
     config: str | Path | None = None,
     callbacks: "Sequence[TrainerCallback]" = (),
     overwrite: bool = False,
 ) -> "Forecaster":
     """Trains a surrogate on token stores, saves it in `out`, and returns it.
 
-    `minutes` to `report_to` are the fields of `Settings`, and override those of `settings`.
+    `minutes` to `report_to` are the fields of `Settings`.
 
     Args:
+        network: `draft`, which reads and writes fields and is the default, or `gpt`, which reads
+            and writes ids.
         preset: What to train from scratch: by default `small`.
-        from_: A surrogate to fine-tune instead. `start` means the same, as in `train_tokenizer`.
+        from_: A surrogate to fine-tune instead.
         task: `forecast`, `map` or `fill`: by default the first, or that of `from_`.
         given: Inputs that are not predicted: variables, `time_of_day` and `season`.
         symmetries: Train on flips and transposes too, with vectors' components transformed.
@@ -156,17 +154,19 @@ def train_ar(
     """
     chosen = _settings(locals())
     folder = _checked_out(stores, out)
-    _at_most_one(preset=preset, from_=from_, start=start)
+    _at_most_one(preset=preset, from_=from_)
+    if (drafts := NETWORKS.get(str(network).strip().lower())) is None and network is not None:
+        raise UsageError(f"$network is unknown. Use {' or '.join(NETWORKS)}.", network=network)
     opened = [store_of(store) for store in as_list(stores)]
     from phaedra_stack.forecasting.forecaster import Forecaster
-    from phaedra_stack.training.surrogate import train_surrogate
+    from phaedra_stack.training.pipeline import train_surrogate
 
     summary = train_surrogate(
         opened,
         folder,
         chosen,
         preset or "small",
-        from_ or start,
+        from_,
         as_names(given),
         context,
         tokenizer,
@@ -176,6 +176,7 @@ def train_ar(
         symmetries=symmetries,
         conserve=as_names(conserve),
         callbacks=as_list(callbacks),
+        drafts=drafts,
     )
     trained = Forecaster.from_pretrained(folder)
     trained.training = summary
@@ -220,9 +221,7 @@ def sources_in(config: Path) -> tuple[list[Source], list[float] | None]:
 def _settings(keywords: Mapping[str, Any]) -> Settings:
     chosen = {f.name: keywords[f.name] for f in fields(Settings) if keywords[f.name] is not None}
     _at_most_one(minutes=keywords["minutes"], steps=keywords["steps"])
-    if {"minutes", "steps"} & set(chosen):
-        chosen = {"minutes": None, "steps": None} | chosen
-    return replace(keywords["settings"] or Settings(minutes=DEFAULT_MINUTES), **chosen)
+    return Settings(**({} if "steps" in chosen else {"minutes": DEFAULT_MINUTES}) | chosen)
 
 
 def _checked_out(data: object, out: str | Path | None) -> Path:

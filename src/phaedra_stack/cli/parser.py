@@ -48,7 +48,8 @@ def _numbers(text: str) -> list[float]:
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     """The `command`, and the flags that were typed, under the names of its function's keywords."""
     parser = _Parser(
-        prog="phaedra", description="Tokenize physical fields, and forecast them with a GPT."
+        prog="phaedra",
+        description="Tokenize physical fields, and train surrogates that forecast them.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags in COMMANDS.items():
@@ -131,9 +132,7 @@ def _training(parser: argparse.ArgumentParser, presets: str) -> None:
     origin.add_argument("--from", dest="from_", metavar="NAME", help="fine-tune this model")
     group = parser.add_argument_group("training")
     length = group.add_mutually_exclusive_group()
-    length.add_argument(
-        "--minutes", type=float, metavar="M", help="train for this long (default: 5)"
-    )
+    length.add_argument("--minutes", type=float, metavar="M", help="take this long (default: 5)")
     length.add_argument(
         "--steps", type=int, metavar="N", help="train for this many steps, repeatably"
     )
@@ -174,7 +173,7 @@ def _ensemble(parser: argparse.ArgumentParser) -> None:
 def _forecasting(parser: argparse.ArgumentParser) -> None:
     text = "the last frame that the model sees (default: the first possible; -1 is the newest)"
     parser.add_argument("--start", type=int, metavar="FRAME", help=text)
-    text = "what one step hands to the next (default: the one that validated better)"
+    text = "what one step hands to the next (default: fields)"
     parser.add_argument("--state", type=str.lower, choices=("fields", "tokens"), help=text)
     _ensemble(parser)
 
@@ -314,6 +313,8 @@ def _train_ar(parser: argparse.ArgumentParser) -> None:
         "small (the default), medium or large; or a stock language model, by its type (such as "
         "llama) or its config.json",
     )
+    text = "draft reads and writes fields (the default); gpt reads and writes ids"
+    parser.add_argument("--network", type=str.lower, choices=("draft", "gpt"), help=text)
     text = "predict the next frame (the default), the other variables from --given, or holes"
     parser.add_argument("--task", type=str.lower, choices=("forecast", "map", "fill"), help=text)
     text = "the physics is the same when flipped and transposed: train on those too"
@@ -346,6 +347,15 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _ensemble(parser)
 
 
+def _export(parser: argparse.ArgumentParser) -> None:
+    """Write one step of a surrogate as an ONNX model or a torch.export program."""
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    _output(parser, "FILE.onnx|FILE.pt2")
+    text = "the points of another domain with the same spacing (default: the training data's)"
+    parser.add_argument("--grid", metavar="NxM", help=text)
+    parser.add_argument("--noise", action="store_true", help="add an input that makes members")
+
+
 def _push(parser: argparse.ArgumentParser) -> None:
     """Publish a tokenizer, a surrogate or a token store on the Hugging Face Hub."""
     parser.add_argument("folder", metavar="DIR")
@@ -363,6 +373,6 @@ COMMANDS = {
     add_flags.__name__.strip("_").replace("_", "-"): add_flags
     for add_flags in (
         *(_demo, _simulate, _inspect, _encode, _decode, _evaluate),
-        *(_train_tokenizer, _train_ar, _forecast, _predict, _push),
+        *(_train_tokenizer, _train_ar, _forecast, _predict, _export, _push),
     )
 }

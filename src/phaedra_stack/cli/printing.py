@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from phaedra_data.core.progress import is_first_process
 
 if TYPE_CHECKING:
-    from phaedra_stack.training.loop import Summary
+    from phaedra_stack.training.engine.loop import Summary
 
 
 def say(text: str) -> None:

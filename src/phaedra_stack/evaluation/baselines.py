@@ -8,9 +8,9 @@ import numpy as np
 from phaedra_data import DataWarning, Description, Source
 from phaedra_data.core.calendar_fields import year_seconds
 from phaedra_data.core.progress import progress
-from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.evaluation.comparison import CLIMATOLOGY, DAMPED, SEASONAL
 from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.surrogate.source import TrainedSource
 from phaedra_stack.training_data.climatology import Climatology, Frames, frame_times, is_dated
 
 # The seasonal means of a user's files take six bytes a value while they are made.
@@ -82,7 +82,10 @@ class Baselines:
         if (record := self.forecaster.training_data) is None:
             return None
         sources = zip(self.forecaster.sources, record.climatologies, strict=True)
-        return next((one for source, one in sources if source.layout == trained.layout), None)
+        place = trained.layout, trained.description.grid.size
+        return next(
+            (one for s, one in sources if (s.layout, s.description.grid.size) == place), None
+        )
 
     def warn(self) -> None:
         if self.given and self.unmatched_dates:

@@ -55,7 +55,7 @@ def evaluate_forecasts(
     rival = Forecast(against, source, 1, start) if against else None
     plans = [first, rival] if rival else [first]
     trained_on = TrainedFrames(plans, split)
-    context = max(plan.forecaster.context_of(plan.trained) for plan in plans)
+    context = max(plan.trained.context for plan in plans)
     context = min(context, min(first.starts) + 1)
     steps, batches = choose_starts(first, context, trained_on, steps, fixed, every)
     trained = first.trained.description
@@ -96,7 +96,7 @@ def check_members(members: int | None) -> None:
 def _again(first: Forecast, source: Source, steps: int, start: int, state: str | None) -> Forecast:
     """The same model's forecast from another frame. `first` gathers what it has to warn of."""
     plan = Forecast(first.forecaster, source, steps, start, state=state)
-    plan.codec, plan.alarms = first.codec, first.alarms
+    plan.alarms = first.alarms
     return plan
 
 
@@ -126,7 +126,7 @@ class _Scorer:
         """Scores one trajectory of the plan, which is the last of the scores' `starts`."""
         (number, first), trained = self.scores.starts[-1], plan.source_of(trajectory)
         codec, grid = (
-            ChannelCodec(plan.codec.tokenizer, trained.description),
+            ChannelCodec(plan.forecaster.tokenizer, trained.description),
             trained.description.grid,
         )
         [last_seen] = plan.read(trajectory, [first], plan.predicted)

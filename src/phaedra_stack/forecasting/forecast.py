@@ -2,27 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import tee
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from phaedra_ar.rollouts import State
+from phaedra_ar.batch import Conditions
 from phaedra_data import Source
-from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.core.calendar_fields import valid_times, year_seconds
 from phaedra_data.core.progress import progress
 from phaedra_data.core.times import same_step
 from phaedra_data.export.future import describe_future, lead_spans, with_members
 from phaedra_data.export.writer import Field
-from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.inputs import Frame, MatchedInput
 from phaedra_stack.forecasting.matching import nearest
 from phaedra_stack.forecasting.schedule import Step, step_counts, steps_to
-from phaedra_stack.forecasting.stepping import Inputs, Stepping
-from phaedra_stack.training.stores import step_lengths
-from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.forecasting.stepping import batch_rows, stepped
+from phaedra_stack.surrogate.saved import TrainedModel
+from phaedra_stack.surrogate.source import State, TrainedSource
+from phaedra_stack.training.data.layouts import step_lengths
 
 MAX_STEPS = 1_000_000
+# Runs that are stepped together and handed out in turn keep up to this many values waiting.
+_WAITING_VALUES = 2**25
 
 
 class Forecast(MatchedInput):
@@ -59,8 +63,8 @@ class Forecast(MatchedInput):
                 steps=...,
                 leads=...,
             )
-        self.context_frames = forecaster.context_of(self.trained)
-        if self.trained.layout.source is None and start is not None:
+        self.context_frames = self.trained.context
+        if not self.trained.is_known and start is not None:
             # An unknown source is read from as many frames as there are, if that is two or more.
             self.context_frames = max(2, min(self.context_frames, start % max(given.lengths) + 1))
         self.starts = [self._checked_start(i, start) for i in range(len(given.lengths))]
@@ -77,6 +81,7 @@ class Forecast(MatchedInput):
         self.description = with_members(self.future, members) if members else self.future
         for trajectory in range(len(self.starts)):
             self._schedule(trajectory)
+        self._begun: dict[int, Iterator[np.ndarray]] = {}
 
     def gaps(self, trajectory: int) -> list[int]:
         """The input's frames that the model cannot reach in a step from the one before."""
@@ -139,48 +144,94 @@ class Forecast(MatchedInput):
         elif self.trained.takes_any_step and given.time_step:
             intervals = np.diff(times, prepend=given.times(trajectory)[self.starts[trajectory]])
         if self.leads is not None or (self.trained.takes_any_step and not self.forced):
-            counts = step_counts(
-                intervals, self.trained, self.forecaster.ranges, self.leads is None
-            )
+            counts = step_counts(intervals, self.trained, self.leads is None)
         if sum(counts) > MAX_STEPS:
             raise UsageError(
                 f"That takes over {MAX_STEPS:,} steps. Ask for nearer $leads.", leads=...
             )
         return steps_to(times, intervals, counts)
 
-    def _inputs(
-        self, trajectory: int, trained: TrainedSource, holes: np.ndarray
-    ) -> Iterator[Inputs]:
-        start, parameters = self.starts[trajectory], self.parameters_of(trajectory)
-        gaps = np.diff(self.source.description.times(trajectory)[: start + 1][-2:]).tolist()
-        for frame, step in enumerate(self._schedule(trajectory), start + 1):
-            clock, gaps = (step.time, self.year) if self.year else None, [*gaps[-1:], step.length]
-            conditions = trained.conditions(self.forecaster.ranges, parameters, clock, holes, gaps)
-            givens = self.read(trajectory, [frame], self.givens)[0] if self.forced else None
-            yield Inputs(conditions, givens)
+    def _start(self, trajectory: int) -> tuple[np.ndarray, TrainedSource]:
+        context = self._context(trajectory)
+        empty = np.isnan(context).reshape(*context.shape[:2], -1).all(2)
+        for frame, c in np.argwhere(empty)[-1:]:
+            number = self.starts[trajectory] + 1 - len(context) + frame
+            raise UsageError(
+                f"Frame {number} of trajectory {trajectory} is empty: {self.channels[c].name} has "
+                "no value there to forecast from. Choose another $start, or fill the frame.",
+                start=...,
+            )
+        return context, self.source_for(trajectory, self._by_name(context))
+
+    def _conditions(
+        self, trajectories: Sequence[int], trained: TrainedSource, holes: np.ndarray
+    ) -> Iterator[Conditions]:
+        """Those of each step of runs that are stepped together."""
+        given, values = self.source.description, self.parameters_of(trained, trajectories)
+        gaps = np.array([np.diff(given.times(i)[: self.starts[i] + 1][-2:]) for i in trajectories])
+        shifts = np.zeros(len(trajectories))
+        if self.year:
+            # In a set of forecasts the times are leads, and the clocks need dates.
+            shifts += [
+                valid_times(self.future, i)[0] - self.future.times(i)[0] for i in trajectories
+            ]
+        for number, steps in enumerate(zip(*map(self._schedule, trajectories), strict=True), 1):
+            times, lengths, _ = np.transpose(steps)
+            gaps, givens = np.column_stack([gaps[:, -1:], lengths]), None
+            if self.forced:
+                fields = [
+                    self.read(i, [self.starts[i] + number], self.givens) for i in trajectories
+                ]
+                givens = trained.standardised(np.concatenate(fields), slice(len(self.givens)))
+            yield Conditions(
+                trained.conditions(values, times + shifts, gaps, holes, self.year), givens
+            )
+
+    def _together(self, first: int, most: int) -> tuple[range, Iterator[np.ndarray]]:
+        """Steps trajectory `first` with those after it that take the same source and steps.
+
+        Returns:
+            Those trajectories, and each wanted step's [runs, members, predicted, *grid].
+        """
+        context, trained = self._start(first)
+        contexts, even = [context], self.leads is not None or not trained.takes_any_step
+        most = min(most, batch_rows(self) // (self.members or 1)) if even else 1
+        for trajectory in range(first + 1, min(first + most, len(self.starts))):
+            context, other = self._start(trajectory)
+            if other is not trained:
+                break
+            contexts.append(context)
+        runs, context = range(first, first + len(contexts)), np.stack(contexts)
+        conditions = self._conditions(runs, trained, np.isnan(context[:, -1]))
+        seeds = [seed for trajectory in runs for seed in self.member_seeds(trajectory)]
+        steps = stepped(self, trained, context, conditions, seeds, self.state, self.forced)
+        pairs = zip(self._schedule(first), steps, strict=True)
+        return runs, (values for step, values in pairs if step.wanted)
 
     def frames(self, trajectory: int) -> Iterator[Frame]:
         """Each wanted step's prediction. The holes stay those of the last context frame."""
-        context = self._context(trajectory)
-        trained = self.source_for(trajectory, self._by_name(context))
-        seeds = [self.member_seed(trajectory, member) for member in range(self.members or 0)]
-        stepped = Stepping(self, trained, context, seeds, self.state).frames(
-            self._inputs(trajectory, trained, np.isnan(context[-1]))
-        )
-        for step, members in zip(self._schedule(trajectory), stepped, strict=False):
-            if step.wanted:
-                yield self.as_frame(members)
+        if trajectory not in self._begun:
+            values = self.steps * self.trained.description.frame_points * (self.members or 1)
+            runs, steps = self._together(trajectory, _WAITING_VALUES // values)
+            copies = enumerate(tee(steps, len(runs)))
+            self._begun = {runs[row]: map(itemgetter(row), own) for row, own in copies}
+        return map(self.as_frame, self._begun.pop(trajectory))
 
     def fields(self) -> Iterator[Field]:
         """Every predicted field and static given, under the input's names and on its grid."""
+        for trajectory, start in enumerate(self.starts):
+            for name in (self.input_names[channel.name] for channel in self.static):
+                field = self.source.field(trajectory, start, name)
+                yield trajectory * (self.members or 1), 0, name, field
+        runs = range(0)
         with progress("Forecasting", len(self.starts) * self.steps, unit="frame") as bar:
-            for trajectory, start in enumerate(self.starts):
-                first = trajectory * (self.members or 1)
-                for name in (self.input_names[channel.name] for channel in self.static):
-                    yield first, 0, name, self.source.field(trajectory, start, name)
-                for step, frame in enumerate(self.frames(trajectory)):
-                    yield from self.written(frame, trajectory, step, self.input_names)
-                    bar.update()
+            while runs.stop < len(self.starts):
+                runs, steps = self._together(runs.stop, len(self.starts))
+                for step, values in enumerate(steps):
+                    for trajectory, members in zip(runs, values, strict=True):
+                        frame = self.as_frame(members)
+                        yield from self.written(frame, trajectory, step, self.input_names)
+                    bar.update(len(runs))
         self.warn()
 
 

@@ -1,16 +1,17 @@
 """A trained surrogate in use: fields in, fields out."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import psutil
 import xarray as xr
 
-from phaedra_ar import PhaedraForCausalLM
-from phaedra_data import Source, open_source, write_netcdf
+from phaedra_data import Description, Source, open_source, write_netcdf
 from phaedra_data.core.names import listing
-from phaedra_data.export.writer import to_xarray
+from phaedra_data.export.writer import Field, axis_sizes, to_xarray
 from phaedra_data.ingest.opening import SourceLike
 from phaedra_stack import outputs
 from phaedra_stack.errors import UsageError
@@ -18,10 +19,10 @@ from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.prediction import Prediction
 from phaedra_stack.forecasting.publishing import push_surrogate
 from phaedra_stack.forecasting.stepper import Stepper
-from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.surrogate.saved import TrainedModel
 
 if TYPE_CHECKING:
-    from phaedra_stack.training.loop import Summary
+    from phaedra_stack.training.engine.loop import Summary
 
 
 class Forecaster(TrainedModel):
@@ -47,6 +48,7 @@ class Forecaster(TrainedModel):
             "Time step": f"{self.description.time_step:g}" if self.description.time_step else "",
             "Sources": listing(source.title for source in self.sources) * (len(self.sources) > 1),
             "Model": f"{self.model.num_parameters():,} weights, {kind}",
+            "Warning": self.weakness(self.sources[0]),
         }
         rows = (f"  {title:<12}{text}" for title, text in lines.items() if text)
         return "\n".join([f"Forecaster({self.name!r})", *rows])
@@ -78,13 +80,12 @@ class Forecaster(TrainedModel):
         Args:
             start: The last context frame: by default the first possible one, and -1 is the newest.
             members: Sample this many forecasts along a `member` axis, in place of the plain one.
-            state: What one step hands to the next, `fields` or `tokens`: by default the one that
-                validated better.
+            state: What one step hands to the next, `fields` or `tokens`: by default the first.
             leads: The times after the start to forecast for, in place of `steps`: numbers in the
                 units of the time axis, or timedeltas.
         """
         forecast = Forecast(self, self._opened(dataset), steps, start, members, seed, state, leads)
-        return to_xarray(forecast.description, forecast.fields())
+        return _in_memory(forecast.description, forecast.fields())
 
     def forecast_to_file(
         self,
@@ -104,7 +105,7 @@ class Forecaster(TrainedModel):
     ) -> xr.Dataset:
         """For every frame: a map's variables from their givens, or a fill's without their holes."""
         prediction = Prediction(self, self._opened(dataset), members, seed)
-        return to_xarray(prediction.description, prediction.fields())
+        return _in_memory(prediction.description, prediction.fields())
 
     def predict_to_file(
         self, dataset: Source | SourceLike, out: str | Path, overwrite: bool = False, **options: Any
@@ -115,19 +116,30 @@ class Forecaster(TrainedModel):
             write_netcdf(draft, prediction.description, prediction.fields())
 
     def stepper(self, source: int = 0) -> Stepper:
-        """One step of a forecast of the training source of that number, as a torch module."""
-        if not (isinstance(self.model, PhaedraForCausalLM) and self.drafts):
+        """One step for the training source of that number, as a torch module."""
+        if not self.drafts:
             raise UsageError(
-                "This model rounds to ids at every step, so it has no gradient. Train a new one "
+                "This model rounds to ids at every step, so it has no gradient or export. Train a new one "
                 "with $preset, which drafts fields.",
                 preset="small",
             )
-        if self.task != "forecast":
-            raise UsageError(f"This model was trained for the task {self.task}. Use predict.")
-        trained = self.sources[source]
-        return Stepper(self.model, trained, self.ranges, self.context_of(trained))
+        self.warn_if_weak(self.sources[source])
+        return Stepper(self, self.sources[source])
 
     def _opened(self, dataset: Source | SourceLike) -> Source:
         if isinstance(dataset, Source):
             return dataset
-        return open_source(dataset, parameters=self.parameters, rank=self.description.grid.rank)
+        rank = self.description.grid.rank
+        return open_source(dataset, parameters=self.parameters, rank=rank, vectors="none")
+
+
+def _in_memory(description: Description, fields: Iterable[Field]) -> xr.Dataset:
+    sizes, variables = axis_sizes(description), description.variables.values()
+    needed = sum(np.dtype(v.dtype).itemsize * math.prod(map(sizes.get, v.dims)) for v in variables)
+    if needed > (free := psutil.virtual_memory().available):
+        raise UsageError(
+            f"The result would take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory are "
+            "free. Stream it to a file with $out.",
+            out=...,
+        )
+    return to_xarray(description, fields)

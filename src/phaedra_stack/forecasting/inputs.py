@@ -1,6 +1,5 @@
 """An input as a model sees it: matched to a training source, in its units and on its grid."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,16 +10,14 @@ from phaedra_data import DataWarning, Source
 from phaedra_data.core.description import Channel
 from phaedra_data.core.names import find
 from phaedra_data.export.writer import Field
-from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.alarms import Alarms
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
-from phaedra_stack.stores.channels import ChannelCodec, warn_of_clipping
+from phaedra_stack.surrogate.saved import TrainedModel
+from phaedra_stack.surrogate.source import TrainedSource
 from phaedra_stack.tasks import TASKS
-from phaedra_stack.training.trained import TrainedModel
 
 MAX_MEMBERS = 1000
-_NEVER_NEGATIVE = re.compile(r"(?:.*/)?(?:rho|density)(?:[/@].*)?", re.IGNORECASE)
 
 # Gives one channel of a predicted frame when it is asked for, as [members, *grid].
 Frame = Callable[[Channel], np.ndarray]
@@ -52,17 +49,19 @@ class MatchedInput:
             )
         self.forecaster, self.members, self.seed = forecaster, members, seed
         self.match = match(forecaster, source.description)
-        self.trained, self.input_names = self.match.sources[0], self.match.names
-        self.source = source.in_units_of(self.trained.description)
-        layout, ours = self.trained.layout, {c.name: c for c in self.trained.description.channels}
-        self.channels = [ours[name] for name in layout.variables]
-        self.givens = self.channels[: len(layout.givens)]
-        self.predicted = self.channels[len(layout.givens) :]
+        self.input_names = self.match.names
+        self.source = source.in_units_of(self.match.sources[0].description)
         by_name = {channel.name: channel for channel in self.source.description.channels}
         self.theirs = {ours: by_name[theirs] for ours, theirs in self.input_names.items()}
-        declared = (*self.predicted, *(replace(c, name=name) for name, c in self.theirs.items()))
-        self.non_negative = {channel.name for channel in declared if channel.non_negative}
-        self.codec = ChannelCodec(forecaster.tokenizer, self.trained.description)
+        # What the input declares of its limits holds as well as what the training data did.
+        bounds = {name: channel.bounds for name, channel in self.theirs.items()}
+        self.match = replace(self.match, sources=[one.within(bounds) for one in self.match.sources])
+        self.trained = self.match.sources[0]
+        self.channels, self.predicted = (
+            self.trained.channels,
+            self.trained.channels[self.trained.predicted],
+        )
+        self.givens = self.channels[: len(self.trained.layout.givens)]
         self.parameters = self._checked_parameters()
         self.alarms = Alarms()
 
@@ -82,8 +81,9 @@ class MatchedInput:
                 warnings.warn(message, DataWarning, stacklevel=2)
         return found
 
-    def parameters_of(self, trajectory: int) -> dict[str, float]:
-        return {name: values[trajectory] for name, values in self.parameters.items()}
+    def parameters_of(self, trained: TrainedSource, trajectories: Sequence[int]) -> np.ndarray:
+        """[trajectories, parameters], in the data's own units."""
+        return np.array([[self.parameters[n][i] for n in trained.parameters] for i in trajectories])
 
     def truth(self, trajectory: int, frame: int, name: str) -> np.ndarray:
         field = self.source.field(trajectory, frame, self.input_names[name])
@@ -98,7 +98,7 @@ class MatchedInput:
 
     def source_for(self, trajectory: int, context: Mapping[str, np.ndarray]) -> TrainedSource:
         """A model of several sources takes an unfamiliar flow's statistics from its context."""
-        if self.trained.layout.source is None:
+        if not self.trained.is_known:
             return with_own_statistics(self.trained, context)
         if len(self.forecaster.sources) == 1:
             return self.trained
@@ -108,8 +108,9 @@ class MatchedInput:
         self.alarms.unfamiliar.add(trajectory)
         return with_own_statistics(trained, context)
 
-    def member_seed(self, trajectory: int, member: int, *more: int) -> int:
-        return int(np.random.default_rng([self.seed, trajectory, member, *more]).integers(2**63))
+    def member_seeds(self, trajectory: int, *more: int) -> list[int]:
+        keys = ([self.seed, trajectory, member, *more] for member in range(self.members or 0))
+        return [int(np.random.default_rng(key).integers(2**63)) for key in keys]
 
     def as_frame(self, members: np.ndarray) -> Frame:
         names = [channel.name for channel in self.predicted]
@@ -126,10 +127,8 @@ class MatchedInput:
 
     def negative_points(self) -> dict[str, int]:
         """How many predicted points were below zero, in the channels that should have none."""
-        names = (channel.name for channel in self.predicted)
-        watched = (n for n in names if n in self.non_negative or _NEVER_NEGATIVE.fullmatch(n))
-        return {name: self.codec.negative[name] for name in watched}
+        return dict(self.alarms.negative)
 
     def warn(self, prefix: str = "") -> None:
-        warn_of_clipping(self.codec.clipped)
-        self.alarms.warn(self.negative_points(), self.trained.layout.source is None, prefix)
+        self.forecaster.warn_if_weak(self.trained, prefix)
+        self.alarms.warn(not self.trained.is_known, prefix)

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phaedra_ar import SequenceLayout
-from phaedra_ar.rollouts import State
 from phaedra_data import DataError, Description, Moments
 from phaedra_data.core.angles import directions_as_in
 from phaedra_data.core.grid import Axis, Orientation
 from phaedra_data.core.names import find
 from phaedra_data.core.times import same_step
-from phaedra_stack.conditioning.sources import TrainedSource
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.agreement import check_boundaries, check_levels
-from phaedra_stack.tasks import TASKS, Task
-from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.surrogate.domains import resized
+from phaedra_stack.surrogate.saved import TrainedModel
+from phaedra_stack.surrogate.source import TrainedSource
+from phaedra_stack.tasks import TASKS
 
 # A flow of a known kind has no field further from its mean than the first, in deviations, and
 # some field further than the second.
@@ -35,7 +35,7 @@ class Match:
 def match(model: TrainedModel, given: Description) -> Match:
     """A model that was pretrained on unnamed data takes what fits none of its sources."""
     try:
-        return _known_match(model.sources, given, TASKS[model.task])
+        return _known_match(model, given)
     except (DataError, UsageError) as refusal:
         reads_unnamed = getattr(model.model.config, "reads_unnamed", False)
         if not reads_unnamed or given.grid.rank != model.description.grid.rank:
@@ -60,14 +60,15 @@ def _unknown_source(model: TrainedModel, given: Description) -> TrainedSource:
     )
     description = given.with_statistics(dict.fromkeys(given.channel_names, Moments(0.0, 1.0)))
     frames = min(model.model.config.context, *given.lengths)
-    return TrainedSource(description, layout, context=frames, state=State.FIELDS)
+    return TrainedSource(description, layout, frames)
 
 
-def _known_match(sources: Sequence[TrainedSource], given: Description, task: Task) -> Match:
+def _known_match(model: TrainedModel, given: Description) -> Match:
     """Only the sources that share the most channels count.
 
     Otherwise a compressible flow that lacks its pressure would pass for an incompressible one.
     """
+    sources, task = model.sources, TASKS[model.task]
     seen = {id(s): directions_as_in(s.description, given) for s in sources}
     shared = [
         sum(
@@ -82,7 +83,11 @@ def _known_match(sources: Sequence[TrainedSource], given: Description, task: Tas
     fitting, refusals = [], []
     for source in closest:
         try:
-            known, layout, given = source.description, source.layout, seen[id(source)]
+            given = seen[id(source)]
+            wanted = source.layout.variables if task.reads_predicted else source.layout.givens
+            if all(find(name, given.channel_names) for name in wanted):
+                source = resized(model, source, given.grid)
+            known, layout = source.description, source.layout
             needed = known if task.reads_predicted else known.only(layout.givens)
             _, orientation = _aligned(needed, given)
             check_boundaries(known, given)

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import torch
 
+from phaedra_ar.batch import Conditions
 from phaedra_data import Description, Source
-from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.core.calendar_fields import valid_times, year_seconds
 from phaedra_data.core.progress import progress
 from phaedra_data.export.attribution import made_by
 from phaedra_data.export.future import with_members
 from phaedra_data.export.writer import Field
 from phaedra_stack.forecasting.inputs import Frame, MatchedInput
-from phaedra_stack.forecasting.stepping import Inputs, Stepping
-from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.forecasting.stepping import stepped
+from phaedra_stack.surrogate.saved import TrainedModel
 
 
 class Prediction(MatchedInput):
@@ -40,27 +42,22 @@ class Prediction(MatchedInput):
 
     def frame(self, trajectory: int, frame: int) -> Frame:
         read = self.channels if self.task.reads_predicted else self.givens
-        known, count = self.read(trajectory, [frame], read), len(self.givens)
+        known = self.read(trajectory, [frame], read)
         trained = self.source_for(trajectory, {c.name: known[:, i] for i, c in enumerate(read)})
-        # What a map is to predict starts at its mean.
-        context = np.broadcast_to(
-            trained.moments[0], (1, len(self.channels), *known.shape[2:])
-        ).copy()
-        context[:, : len(read)] = known
-        clock = (self.source.description.times(trajectory)[frame], self.year) if self.year else None
-        conditions = trained.conditions(
-            self.forecaster.ranges, self.parameters_of(trajectory), clock, None
-        )
-        seeds = [self.member_seed(trajectory, m, frame) for m in range(self.members or 0)]
-        [members] = Stepping(self, trained, context, seeds).frames(iter([Inputs(conditions)]))
+        whole = np.zeros((1, len(self.channels), *known.shape[2:]))
+        whole[:, : len(read)] = known
+        time = valid_times(self.source.description, trajectory)[[frame]] if self.year else None
+        values = self.parameters_of(trained, [trajectory])
+        conditions = Conditions(trained.conditions(values, time, year=self.year))
+        seeds = self.member_seeds(trajectory, frame)
+        [[members]] = stepped(self, trained, whole[None], iter([conditions]), seeds)
+        members = self.task.completed(torch.from_numpy(members), torch.from_numpy(whole)).numpy()
         if self.task.reads_predicted:
-            members = np.where(np.isnan(known[:, count:]), members, known[:, count:])
-            solid = [
-                self.source.masked(trajectory, frame, name) for name in self.output_names.values()
-            ]
-            members[:, self.match.orientation.apply(np.stack(solid))] = np.nan
-        else:
-            members[:, :, np.isnan(known[0]).all(0)] = np.nan
+            fields = zip(self.predicted, known[0, trained.predicted], strict=True)
+            self.alarms.empty |= {channel.name for channel, x in fields if np.isnan(x).all()}
+            names = self.output_names.values()
+            solid = np.stack([self.source.masked(trajectory, frame, name) for name in names])
+            members[:, self.match.orientation.apply(solid)] = np.nan
         return self.as_frame(members)
 
     def fields(self) -> Iterator[Field]:

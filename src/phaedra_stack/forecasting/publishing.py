@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from phaedra_stack.stores.provenance import title_of
-from phaedra_stack.training.trained import TrainedModel
+from phaedra_stack.surrogate.saved import TrainedModel
 from phaedra_tokenizer.sharing import hub
 
 _DOES = {"map": "predicts some fields from others", "fill": "fills the holes in fields"}
@@ -32,6 +32,7 @@ def push_surrogate(
             f"{title_of(source.description)}: {source.description.grid}, time step {step or 1:g}"
         )
         lines.append(f"- {hub.as_text(about + ', given ' * bool(needs) + ', '.join(needs))}")
+        lines += [f"  - **{weakness}**"] if (weakness := forecaster.weakness(source)) else []
     summary = "\n".join([*lines, "\nScores are against the decoded validation tokens."])
     snippet = _FORECAST_SNIPPET.replace('"REPO"', hub.place_in_snippet(options))
     snippet = snippet if forecasts else snippet.replace(_FORECAST_CALL, _PREDICT_CALL)

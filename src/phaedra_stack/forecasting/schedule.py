@@ -1,14 +1,14 @@
 """The steps that take a forecast to the times that are asked for."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from phaedra_stack.conditioning.parameters import LEAD, ParameterRange
-from phaedra_stack.conditioning.sources import TrainedSource
+from phaedra_stack.conditioning.parameters import LEAD
 from phaedra_stack.errors import UsageError
+from phaedra_stack.surrogate.source import TrainedSource
 
 # Times within this share of a step count as that step.
 _TOLERANCE = 0.04
@@ -22,17 +22,12 @@ class Step(NamedTuple):
     wanted: bool
 
 
-def step_counts(
-    intervals: np.ndarray,
-    trained: TrainedSource,
-    ranges: Mapping[str, ParameterRange],
-    recorded: bool,
-) -> list[int]:
+def step_counts(intervals: np.ndarray, trained: TrainedSource, recorded: bool) -> list[int]:
     """Into how many equal steps, each within the trained range, each interval is divided.
 
     A solver's `recorded` step may be somewhat shorter than any in training.
     """
-    low, high = ranges[LEAD] if trained.takes_any_step else (1.0, 1.0)
+    low, high = trained.ranges[LEAD] if trained.takes_any_step else (1.0, 1.0)
     lengths = intervals / trained.time_step
     counts = [max(1, math.ceil(length / high - _TOLERANCE)) for length in lengths]
     for length, count, interval in zip(lengths, counts, intervals, strict=True):

@@ -7,7 +7,7 @@ from phaedra_data import TokenStore
 from phaedra_data.store.manifest import MANIFEST_FILE
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.stores.publishing import push_store
-from phaedra_stack.training.loading import FORECASTER_FILE, bundled_names
+from phaedra_stack.surrogate.loading import FORECASTER_FILE, bundled_names
 from phaedra_tokenizer import PhaedraTokenizer
 
 

@@ -38,7 +38,7 @@ def tokenizer_of(
         raise UsageError(
             f"{store.path} was made by another tokenizer ({name}, whose fingerprint is "
             f"{store.fingerprint[:8]} and not {loaded.fingerprint[:8]}). To decode it, use that "
-            "one. Stores that are trained on together need one tokenizer: encode each of them "
+            "one. Stores that train a GPT together need one tokenizer: encode each of them "
             "with the same, such as $tokenizer.",
             tokenizer=finest_tokenizer(store.description.grid.rank),
         )

@@ -37,8 +37,16 @@ class Task(Protocol):
         """The context and the targets of training examples."""
         ...
 
+    def prepared(self, context: Tensor, givens: int) -> Tensor:
+        """What the model sees of an input's standardised `context`."""
+        return context
 
-class Forecasting:
+    def completed(self, predicted: Tensor, frame: Tensor) -> Tensor:
+        """Joins the result to the input's newest `frame` [B, C, *grid], both in physical units."""
+        return predicted
+
+
+class Forecasting(Task):
     name, command, in_time, reads_predicted = "forecast", "forecast", True, True
     baseline = "persistence"
 
@@ -48,23 +56,26 @@ class Forecasting:
         return frames[:, :context], frames[:, context:]
 
 
-class Mapping:
+class Mapping(Task):
     name, command, in_time, reads_predicted = "map", "predict", False, False
     baseline = "mean"
 
     def posed(
         self, frames: Tensor, context: int, givens: int, rngs: Sequence[np.random.Generator]
     ) -> tuple[Tensor, Tensor]:
-        return with_blanks(frames[:, :, :givens], frames.shape[2]), frames
+        return self.prepared(frames, givens), frames
+
+    def prepared(self, context: Tensor, givens: int) -> Tensor:
+        """The channels to predict start at their means."""
+        return torch.cat([context[:, :, :givens], torch.zeros_like(context[:, :, givens:])], 2)
+
+    def completed(self, predicted: Tensor, frame: Tensor) -> Tensor:
+        """The result has holes where all the givens do."""
+        givens = frame[:, : frame.shape[1] - predicted.shape[1]]
+        return predicted.masked_fill(givens.isnan().all(1, keepdim=True), torch.nan)
 
 
-def with_blanks(givens: Tensor, channels: int) -> Tensor:
-    """A map's context: the givens [B, 1, givens, *grid], and the other channels at their means."""
-    blanks = givens.new_zeros(len(givens), 1, channels - givens.shape[2], *givens.shape[3:])
-    return torch.cat([givens, blanks], 2)
-
-
-class Filling:
+class Filling(Task):
     name, command, in_time, reads_predicted = "fill", "predict", False, True
     baseline = "interpolation"
 
@@ -80,6 +91,12 @@ class Filling:
         unscored = ~holes
         unscored[:, :, :givens] = False
         return frames.masked_fill(holes, torch.nan), frames.masked_fill(unscored, torch.nan)
+
+    def completed(self, predicted: Tensor, frame: Tensor) -> Tensor:
+        """Known points stay exactly, and a field without any stays empty."""
+        known = frame[:, -predicted.shape[1] :]
+        is_empty = known.isnan().flatten(2).all(2)[(..., *[None] * (known.ndim - 2))]
+        return torch.where(known.isnan() & ~is_empty, predicted, known)
 
 
 TASKS: dict[str, Task] = {task.name: task for task in (Forecasting(), Mapping(), Filling())}

@@ -1,1 +1,1 @@
-"""One training loop on `transformers.Trainer`, for tokenizers and surrogates alike."""
+"""Trains tokenizers and surrogates, both on one engine."""

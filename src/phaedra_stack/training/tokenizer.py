@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from transformers import TrainerCallback, set_seed
 from transformers.utils import SAFE_WEIGHTS_NAME
@@ -16,9 +17,11 @@ from phaedra_stack.runtime import default_tokenizer, load_tokenizer
 from phaedra_stack.stores.channels import ChannelCodec
 from phaedra_stack.stores.provenance import terms_of, variable_table
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
-from phaedra_stack.training import folder
-from phaedra_stack.training.loop import Summary, train
-from phaedra_stack.training.settings import Recipe, Settings
+from phaedra_stack.surrogate.older_formats import tokenizer_identity
+from phaedra_stack.training.engine import folder
+from phaedra_stack.training.engine.checkpoints import Identity
+from phaedra_stack.training.engine.loop import Summary, train
+from phaedra_stack.training.engine.settings import Recipe, Settings
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer, Provenance
 
 CROP_TOKENS, LINE_CROP_TOKENS = 12, 128
@@ -87,8 +90,14 @@ def train_tokenizer(
         weights = weights or ([1.0] * len(fields) if quick else None)
         samples = CropMixture(fields, side, weights, settings.seed, quick, model.config.rank)
         digests = [dataset.source.description.digest() for dataset in fields]
-        identity = [digests, weights, model.config.settings(), chosen]
-        identity += [split_source(s.description, split) for s in sources if split is not None]
+        facts: dict[str, Any] = {
+            "data": digests,
+            "weights": weights,
+            "model": model.config.settings(),
+            "recipe": asdict(chosen),
+            "splits": [split_source(s.description, split) for s in sources if split is not None],
+        }
+        identity = Identity(facts, tokenizer_identity(facts))
         summary = train(model, samples, out, settings, chosen, identity, callbacks=callbacks)
         measured = [dataset.source for dataset in fields]
         folder.save(

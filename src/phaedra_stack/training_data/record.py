@@ -13,8 +13,7 @@ from safetensors.numpy import save_file
 from phaedra_data import TokenStore
 from phaedra_stack.training_data.climatology import Climatology
 from phaedra_stack.training_data.frames import StoreFrames
-from phaedra_stack.training_data.sampling import training_climatology
-from phaedra_tokenizer import PhaedraTokenizer
+from phaedra_stack.training_data.sampling import Decoded, training_climatology
 
 FILE = "training_data.safetensors"
 
@@ -34,10 +33,9 @@ class TrainingData:
     @classmethod
     def of(
         cls,
-        sources: Sequence[Sequence[TokenStore]],
+        sources: Sequence[Sequence[Decoded]],
         stores: Sequence[TokenStore],
         predicted: Collection[str],
-        tokenizer: PhaedraTokenizer,
         inherited: "TrainingData | None" = None,
     ) -> Self:
         """Reads the training splits.
@@ -51,7 +49,7 @@ class TrainingData:
         frames = [StoreFrames.of(store, predicted) for store in stores]
         frames += inherited.stores if inherited else ()
         return cls(
-            [training_climatology(alike, predicted, tokenizer) for alike in sources],
+            [training_climatology(alike, predicted) for alike in sources],
             list({one.identity(): one for one in frames}.values()),
         )
 

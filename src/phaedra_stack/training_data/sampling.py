@@ -1,17 +1,17 @@
 """The climatology of token stores' training splits, in bounded time and space."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from phaedra_data import TokenStore
 from phaedra_data.core.progress import progress
 from phaedra_data.sampling.splits import frames_of
-from phaedra_stack.stores.channels import BATCH_POINTS, ChannelCodec
+from phaedra_stack.stores.channels import BATCH_POINTS
 from phaedra_stack.training_data.climatology import Climatology, Frames, frame_times, is_dated
-from phaedra_tokenizer import PhaedraTokenizer
 
 # A larger training split is sampled, down to these points and frames. Decoding takes a core one
 # or two seconds for a million points. Dated data get more, since their seasons need it.
@@ -25,10 +25,20 @@ MOST_VALUES = 2**23
 _SAMPLED_A_GROUP = 4
 
 
-def training_climatology(
-    stores: Sequence[TokenStore], predicted: Collection[str], tokenizer: PhaedraTokenizer
-) -> Climatology | None:
+class Decoded(NamedTuple):
+    """A store's frames, of which `affordable` may be read.
+
+    `read` takes pairs of a trajectory and a frame, and the names of channels.
+    """
+
+    store: TokenStore
+    read: Callable[[Sequence[tuple[int, int]], Sequence[str]], np.ndarray]
+    affordable: int = MOST_DATED_FRAMES
+
+
+def training_climatology(data: Sequence[Decoded], predicted: Collection[str]) -> Climatology | None:
     """Of the decoded frames of stores of one kind. None for a single frame, which has no mean."""
+    stores = [one.store for one in data]
     description = stores[0].description
     names = [name for name in description.channel_names if name in predicted]
     # A store, a trajectory and a frame.
@@ -43,7 +53,7 @@ def training_climatology(
     most = min(MOST_FRAMES, MOST_POINTS // points)
     if is_dated(description):
         most = min(MOST_DATED_FRAMES, MOST_DATED_POINTS // points)
-    most = max(most, FEWEST_FRAMES)
+    most = min(max(most, FEWEST_FRAMES), sum(one.affordable for one in data))
     if sampled := len(places) > most:
         # Pairs show the autocorrelation. Even spacing would meet only some hours of the day.
         pairs = np.random.default_rng(0).choice(len(places) // 2, most // 2, replace=False)
@@ -51,12 +61,8 @@ def training_climatology(
 
     def decoded(numbers: Sequence[int]) -> Iterator[np.ndarray]:
         for number, alike in groupby((places[i] for i in numbers), lambda place: place[0]):
-            store = stores[number]
-            codec = ChannelCodec(tokenizer, store.description)
-            by_name = {channel.name: channel for channel in store.description.channels}
             while batch := list(islice(alike, max(1, BATCH_POINTS // points))):
-                rows = [store.row(trajectory, frame) for _, trajectory, frame in batch]
-                yield from codec.decode_rows(rows, [by_name[name] for name in names])
+                yield from data[number].read([place[1:] for place in batch], names)
 
     runs = {(number, run): stores[number].description for number, run, _ in places}
     clocks = {key: frame_times(known, key[1]) for key, known in runs.items()}

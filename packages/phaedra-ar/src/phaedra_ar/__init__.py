@@ -6,19 +6,17 @@ Shapes: B batch, T frames, C variables, h w the token grid, N sites, S a site's 
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from phaedra_ar.configuration import PRESETS, PhaedraARConfig
-from phaedra_ar.ensembles import Noise, member_quantiles
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.layout import SequenceLayout, deinterleave, interleave
 from phaedra_ar.modeling import PhaedraForCausalLM
-from phaedra_ar.stock import StreamLogitsProcessor
-from phaedra_ar.vocabulary import StreamTable, Vocabulary
+from phaedra_ar.networks.stock import StreamLogitsProcessor
+from phaedra_ar.tokens.layout import SequenceLayout, deinterleave, interleave
+from phaedra_ar.tokens.vocabulary import StreamTable, Vocabulary
 
 AutoConfig.register(PhaedraARConfig.model_type, PhaedraARConfig)
 AutoModelForCausalLM.register(PhaedraARConfig, PhaedraForCausalLM)
 
 __all__ = [
     "PRESETS",
-    "Noise",
     "PhaedraARConfig",
     "PhaedraForCausalLM",
     "SequenceLayout",
@@ -28,5 +26,4 @@ __all__ = [
     "Vocabulary",
     "deinterleave",
     "interleave",
-    "member_quantiles",
 ]

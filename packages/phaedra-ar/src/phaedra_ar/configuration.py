@@ -8,15 +8,23 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.vocabulary import SPECIAL_TOKENS
+from phaedra_ar.tokens.layout import SequenceLayout
+from phaedra_ar.tokens.vocabulary import SPECIAL_TOKENS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PLACEHOLDER = "unnamed:"
 NETWORK_SIZES = (
     *("hidden_size", "num_hidden_layers", "attention_every", "attention_heads", "attention_group"),
     *("filtered_channels", "site_size", "site_layers"),
+    *("filter_every", "filter_sides", "gated_mlps", "patches_overlap"),
 )
+# What a new draft has unless its preset says otherwise. The config's own defaults are the GPT's.
+DRAFT_DEFAULTS: dict[str, Any] = {
+    "attention_every": 0,
+    "filter_every": 2,
+    "gated_mlps": True,
+    "patches_overlap": True,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
     "base": {"hidden_size": 96, "filtered_channels": 24},
@@ -38,13 +46,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 class PhaedraARConfig(PreTrainedConfig):
-    """A frame transformer under a site transformer. The defaults are the `small` preset.
+    """A frame transformer under a site transformer.
 
     Args:
         hidden_size, num_hidden_layers: The frame transformer's width, and its local blocks.
-        attention_every: Blocks for each attention layer.
+        attention_every, filter_every: Blocks for each attention layer and for each Fourier
+            filter, or 0 for none.
         attention_group: Sites a side that attention treats as one.
-        filtered_channels: Channels that each block passes through its Fourier filter.
+        filtered_channels: Channels that a block passes through its Fourier filter.
+        filter_sides: The sites along each axis whose every mode has an entry in a filter's table.
+        gated_mlps: The frame transformer's MLPs multiply two halves, in place of a GELU.
         context: The frames that a prediction sees.
         stream_names, stream_levels: Each stream's name, and the levels of its digits.
         variable_names, parameter_names: The names that have embeddings. Fine-tuning adds more.
@@ -56,7 +67,10 @@ class PhaedraARConfig(PreTrainedConfig):
         window_variables: The variables in the order of a store's window, if not the layout's.
         drafts: The frame transformer reads decoded fields and drafts the next one. Such a model
             needs its tokenizer. Otherwise it reads the ids themselves.
-        linear_paths: The `PathShape` of each training source of a model that drafts.
+        patches_overlap: Each site of a draft writes to half of its neighbours' patches too.
+            Otherwise a forecast averages several passes with shifted patches.
+        reads_noise: The draft has weights that make members of noise.
+        linear_paths: The `PriorShape` of each training source of a model that drafts.
         task: What it was trained for: `forecast`, `map` or `fill`.
         reads_unnamed: It has learnt to read an unknown source's dynamics from the context.
         laws: For each equation that it was pretrained on by number, its variables' placeholders.
@@ -71,6 +85,9 @@ class PhaedraARConfig(PreTrainedConfig):
     attention_heads: int = 2
     attention_group: int = 4
     filtered_channels: int = 16
+    filter_every: int = 1
+    filter_sides: list[int] = field(default_factory=list)
+    gated_mlps: bool = False
     site_size: int = 32
     site_layers: int = 1
     context: int = 1
@@ -91,6 +108,8 @@ class PhaedraARConfig(PreTrainedConfig):
     parameter_ranges: list[list[Any]] = field(default_factory=list)
     window_variables: list[str] = field(default_factory=list)
     drafts: bool = False
+    patches_overlap: bool = False
+    reads_noise: bool = False
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"
     reads_unnamed: bool = False
@@ -115,6 +134,10 @@ class PhaedraARConfig(PreTrainedConfig):
         self.parameter_names = list(dict.fromkeys([*self.parameter_names, *self.parameters]))
         self.vocab_size = sum(self.layout.streams.values()) + len(SPECIAL_TOKENS)
         super().__post_init__(**kwargs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Whichever format was loaded, this one is written."""
+        return super().to_dict() | {"format_version": FORMAT_VERSION}
 
     @property
     def layout(self) -> SequenceLayout:
@@ -142,7 +165,10 @@ class PhaedraARConfig(PreTrainedConfig):
     ) -> "PhaedraARConfig":
         if name not in PRESETS:
             raise SurrogateError(f"Unknown preset {name!r}. Use one of: {', '.join(PRESETS)}.")
-        return cls(**(PRESETS[name] | (layout_settings(layout) if layout else {}) | changes))
+        defaults = DRAFT_DEFAULTS if changes.get("drafts") else {}
+        return cls(
+            **(defaults | PRESETS[name] | (layout_settings(layout) if layout else {}) | changes)
+        )
 
 
 def places_of(names: Sequence[str], known: list[str]) -> list[int]:

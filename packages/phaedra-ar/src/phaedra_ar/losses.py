@@ -1,78 +1,100 @@
-"""What training lowers: the draft's error over a short rollout, and the tokens' cross-entropy."""
+"""What training lowers: the error of a rollout, its members' CRPS, and the cross-entropy."""
 
-from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from phaedra_ar.layout import SequenceLayout
-from phaedra_ar.networks.base import Reading, TwoLevels
-from phaedra_ar.networks.draft import Draft, Drafter, Law
+from phaedra_ar.batch import Batch
+from phaedra_ar.grid.padding import extended
+from phaedra_ar.networks.base import SiteStates, TokenNetwork
+from phaedra_ar.networks.draft.drafter import Draft
+from phaedra_ar.rollout import rollout
+from phaedra_ar.step import DraftStep
+from phaedra_ar.tokens.layout import SequenceLayout
 
 # In units of the draft's scale. Errors well above it count by their logarithm, so that a calm
 # frame matters as much as a violent one.
 ERROR_FLOOR = 0.05
 
 
-class Examples(TypedDict):
-    """A batch of standardised fields.
+class Scored(NamedTuple):
+    """One step's `error` [B, predicted, *grid] in units of the draft's scale, and 0 at holes."""
 
-    Attributes:
-        context: [B, K, C, *grid], with NaN at the holes.
-        targets: [B, steps, C, *grid], with NaN wherever there is no loss.
-        parameters: For each step, [B, steps, P, *token grid or ones].
-        offsets: Of the patches, for each step.
-        law: The equation of pretraining that they follow.
-    """
-
-    context: Tensor
-    targets: Tensor
-    parameters: Tensor
-    offsets: NotRequired[Sequence[Sequence[int]]]
-    law: NotRequired[Law]
+    draft: Draft
+    error: Tensor
+    known: Tensor
 
 
-def draft_loss(draft: Draft, target: Tensor) -> Tensor:
+def scored_steps(
+    step: DraftStep, batch: Batch, unscored: int = 0, seeds: Sequence[int] = ()
+) -> Iterator[Scored]:
+    """Rolls the batch out. The first `unscored` steps only let the model's own errors build up."""
+    steps, truths = rollout(step, batch.context, batch.conditions(), seeds), batch.truth.unbind(1)
+    with torch.no_grad():
+        for _ in range(unscored):
+            next(steps)
+    for (_, fields, draft), truth in zip(steps, truths[unscored:], strict=True):
+        assert draft is not None
+        if step.physics.has_limits and not seeds:
+            # A value that a limit has cut off would have no gradient, and could never come back.
+            fields = draft.fields + (fields - draft.fields).detach()
+        error = fields - truth
+        known = ~error.isnan()
+        yield Scored(draft, torch.where(known, error, 0) / draft.scale, known)
+
+
+def draft_loss(scored: Scored) -> Tensor:
     """The logarithm of each sample's error, which is half absolute and half quadratic.
 
     The expected error is fitted beside it, as the scale of a Laplace distribution, with a term
     whose value is zero.
     """
-    known = ~target.isnan()
-    error = ((draft.fields - target.nan_to_num()) / draft.scale * known).flatten(2)
-    count = known.flatten(2).sum(2).clamp(min=1)
-    absolute, squared = error.abs().sum(2) / count, error.square().sum(2) / count
+    error, known = scored.error.flatten(2), scored.known.flatten(2)
+    count, distance = known.sum(2).clamp(min=1), error.abs()
+    absolute, squared = distance.sum(2) / count, error.square().sum(2) / count
     size = ((absolute + (squared + 1e-12).sqrt()) / 2).mean(1)
-    log_error = draft.log_error.flatten(2).clamp(-8, 8)
-    misfit = (error.detach().abs() * (-log_error).exp() + log_error) * known.flatten(2)
+    log_error = scored.draft.log_error.flatten(2).clamp(-8, 8)
+    misfit = (distance.detach() * (-log_error).exp() + log_error) * known
     laplace = 0.1 * (misfit.sum(2) / count).mean()
     return (size / ERROR_FLOOR).log1p().mean() + (laplace - laplace.detach())
 
 
-def rollout_loss(drafter: Drafter, examples: Examples, layout: SequenceLayout) -> Tensor:
-    """The mean over the steps, each of which starts from the draft before it."""
-    context, count, losses = examples["context"], len(layout.givens), []
-    for step, target in enumerate(examples["targets"].unbind(1)):
-        offsets = examples["offsets"][step] if "offsets" in examples else None
-        givens, parameters = target[:, :count], examples["parameters"][:, step]
-        draft = drafter(context, layout, parameters, givens, offsets, examples.get("law"))
-        losses.append(draft_loss(draft, target[:, count:]))
-        context = advanced(context, givens, draft.fields)
+def rollout_loss(step: DraftStep, batch: Batch, unscored: int = 0) -> Tensor:
+    return torch.stack([*map(draft_loss, scored_steps(step, batch, unscored))]).mean()
+
+
+def crps_loss(step: DraftStep, batch: Batch, seeds: Sequence[int], unscored: int = 0) -> Tensor:
+    """The logarithm of the fair CRPS of two members of each window, which take two `seeds`.
+
+    For errors a and b it is (|a| + |b| - |a - b|) / 2. Points by themselves would leave the
+    members' roughness open, so the differences between neighbours are scored too.
+    """
+    losses = []
+    for _, error, known in scored_steps(step, batch.twice(), unscored, seeds):
+        roughness = (_neighbour_steps(error, known, dim) for dim in range(2, error.ndim))
+        for a, b in (x.chunk(2) for x in (error, torch.cat(list(roughness), -1))):
+            crps = (a.abs() + b.abs() - (a - b).abs()).transpose(0, 1).flatten(1).mean(1) / 2
+            losses.append((crps / ERROR_FLOOR).log1p().mean())
     return torch.stack(losses).mean()
 
 
-def advanced(context: Tensor, givens: Tensor, predicted: Tensor) -> Tensor:
-    """The context one step later. The predicted channels keep their holes."""
-    holes = context[:, -1, givens.shape[1] :].isnan()
-    frame = torch.cat([givens, predicted.masked_fill(holes, torch.nan)], 1)
-    return torch.cat([context[:, 1:], frame[:, None]], 1)
+def _neighbour_steps(error: Tensor, known: Tensor, dim: int) -> Tensor:
+    ahead, is_known = (
+        extended(x, dim, 0, 1, False).narrow(dim, 1, x.shape[dim]) for x in (error, known)
+    )
+    return (ahead - error) * (known & is_known)
 
 
 def token_losses(
-    network: TwoLevels, sites: Reading, new: Tensor, layout: SequenceLayout, balanced: bool = False
+    network: TokenNetwork,
+    sites: SiteStates,
+    new: Tensor,
+    layout: SequenceLayout,
+    balanced: bool = False,
 ) -> Tensor:
-    """Of each of the ids `new` [N, C, streams], in nats unless `balanced`."""
+    """The loss of each of the ids `new` [N, C, streams], in nats unless `balanced`."""
     predictions = network.predict_sites(sites, new, layout)
     each = zip(network.streams, predictions, new.unbind(-1), strict=True)
     return torch.stack([head.token_loss(p, ids, balanced) for head, p, ids in each], -1)

@@ -1,9 +1,9 @@
 """`PhaedraForCausalLM`: the two-level network as a transformers language model."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,17 @@ from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import CONFIG_NAME
 
 from phaedra_ar.bundled import bundled_folders
-from phaedra_ar.configuration import PhaedraARConfig, layout_settings
+from phaedra_ar.configuration import PhaedraARConfig
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.generation import Rule, next_frame
-from phaedra_ar.layout import SequenceLayout, interleave
-from phaedra_ar.logits import logits_at, reading_for, whole_frames
-from phaedra_ar.losses import Examples, rollout_loss, token_losses
-from phaedra_ar.networks.base import TwoLevels
-from phaedra_ar.networks.conditions import check_scaled, scaled_parameters
-from phaedra_ar.networks.drafting import DraftingNetwork
-from phaedra_ar.networks.tokens import TwoLevelNetwork
-from phaedra_ar.vocabulary import Vocabulary
+from phaedra_ar.losses import token_losses
+from phaedra_ar.networks.base import TokenNetwork
+from phaedra_ar.networks.conditions import check_range, scaled_parameters
+from phaedra_ar.networks.draft.network import DraftNetwork
+from phaedra_ar.networks.generation import Rule, next_frame
+from phaedra_ar.networks.gpt.network import GPT
+from phaedra_ar.networks.logits import logits_at, site_states, whole_frames
+from phaedra_ar.tokens.layout import SequenceLayout, interleave
+from phaedra_ar.tokens.vocabulary import Vocabulary
 from phaedra_tokenizer import PhaedraTokenizer
 
 IGNORED = -100
@@ -52,7 +52,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         Without either, each digit's values are taken to be evenly spaced.
         """
         super().__init__(config)
-        self.network: TwoLevels = (DraftingNetwork if config.drafts else TwoLevelNetwork)(config)
+        self.network: TokenNetwork = (DraftNetwork if config.drafts else GPT)(config)
         self.post_init()
         if tokenizer is not None:
             vocabulary = Vocabulary(tokenizer.streams.values())
@@ -80,8 +80,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         return Vocabulary(self.network.streams)
 
     @property
-    def drafting(self) -> DraftingNetwork:
-        if not isinstance(self.network, DraftingNetwork):
+    def drafting(self) -> DraftNetwork:
+        if not isinstance(self.network, DraftNetwork):
             raise SurrogateError("This model reads ids, and has no draft. Train one that drafts.")
         return self.network
 
@@ -124,22 +124,9 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         for weights in folder.glob("model*.safetensors") if is_main_process else ():
             shutil.copymode(folder / CONFIG_NAME, weights)
 
-    def adapted(self, layout: SequenceLayout, **changes: Any) -> "PhaedraForCausalLM":
-        """A copy to fine-tune on `layout`, with new weights for new names and context frames."""
-        if self.config.drafts and layout.variables != self.config.layout.variables:
-            changes = {"linear_paths": []} | changes
-        config = PhaedraARConfig(**(self.config.to_dict() | layout_settings(layout) | changes))
-        copy, trained = PhaedraForCausalLM(config, tokenizer=self.tokenizer), self.state_dict()
-        for name, tensor in copy.state_dict().items():
-            if name in trained:
-                tensor[: len(trained[name])] = trained[name][: len(tensor)]
-        return copy
-
     def scale_parameters(self, values: Any, layout: SequenceLayout | None = None) -> Tensor:
         """`parameters` [B, P] from values in the data's units: a window's, or a mapping by name."""
-        scaled: Any = scaled_parameters(values, self._layout(layout), self.config).to(self.device)
-        scaled.is_scaled = True
-        return scaled
+        return scaled_parameters(values, self._layout(layout), self.config).to(self.device)
 
     def forward(
         self,
@@ -152,7 +139,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         balanced: bool = False,
         frame_cache: dict[str, Any] | None = None,
         return_dict: bool | None = None,
-        examples: Examples | None = None,
+        objective: Callable[[Any], Tensor] | None = None,
         amplitude: Tensor | None = None,
         morphology: Tensor | None = None,
     ) -> CausalLMOutput:
@@ -168,7 +155,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             logits_to_keep: How many of the last positions get logits; 0 for all.
             balanced: For a model that reads ids: fit the amplitude's centre by its distance, and
                 its spread apart. That is no longer the cross-entropy, and forecasts better.
-            examples: Decoded fields in place of the ids. The loss is then the draft's error.
+            objective: Computes the loss from the network, in place of the ids. That is how a
+                draft is trained on fields.
             amplitude, morphology: A batch of a store's windows, as a plain `Trainer` passes it, in
                 place of the ids and the labels. `parameters` are then in the data's own units.
         """
@@ -177,9 +165,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             input_ids = labels = self._interleaved(amplitude, morphology, layout)
             if parameters is not None and parameters.numel():
                 parameters = self.scale_parameters(parameters, layout)
-        if examples is not None:
-            draft_loss: Any = rollout_loss(self.drafting.drafter, examples, layout)
-            return CausalLMOutput(loss=draft_loss)
+        if objective is not None:
+            return CausalLMOutput(loss=objective(self.network))  # type: ignore[arg-type]
         if (
             input_ids is None
             or input_ids.ndim != 2
@@ -188,7 +175,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             raise SurrogateError(
                 "Pass input_ids [B, L] without padding, and mask the labels instead."
             )
-        check_scaled(parameters, layout, self.config)
+        check_range(parameters, layout)
         sites, cache = whole_frames(input_ids, layout), {} if frame_cache is None else frame_cache
         loss: Any = None
         logits: Any = None
@@ -233,12 +220,12 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             raise SurrogateError("No label lies after the first frame. Pass two frames or more.")
         total = torch.zeros((), device=sites.device)
         for frame in counted.flatten(2).any(2).any(0).nonzero()[:, 0].tolist():
-            reading = reading_for(self.network, sites, frame, layout, parameters, {})
+            states = site_states(self.network, sites, frame, layout, parameters, {})
             new, weights = (x[:, frame].flatten(0, -3) for x in (sites, counted))
             # The site level runs only where there are labels.
             chosen = weights.flatten(1).any(1).nonzero()[:, 0]
             each = token_losses(
-                self.network, reading.of_sites(chosen), new[chosen], layout, balanced
+                self.network, states.of_sites(chosen), new[chosen], layout, balanced
             )
             total = total + (each * weights[chosen]).sum()
         return total / counted.sum()
@@ -254,70 +241,40 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         if self._layout(kwargs.get("layout")).givens:
             raise SurrogateError("generate would invent the givens. Use rollout, which takes them.")
         # The default of transformers keeps 50 ids, a sliver of a distribution over 1,024 levels.
-        sampling = {"top_k": 0} if kwargs.get("do_sample") else {}
-        return super().generate(
-            *args, **(sampling | kwargs | {"use_cache": False, "frame_cache": {}})
-        )
+        chosen = kwargs.get("generation_config") or (*args[1:2], self.generation_config)[0]
+        if kwargs.get("do_sample", chosen.do_sample) and chosen.top_k is None:
+            kwargs = {"top_k": 0} | kwargs
+        return super().generate(*args, **(kwargs | {"use_cache": False, "frame_cache": {}}))
 
     @torch.no_grad()
-    def frames_after(
+    def rollout(
         self,
         input_ids: Tensor,
+        steps: int,
         layout: SequenceLayout | None = None,
         parameters: Tensor | Iterator[Tensor] | None = None,
         givens: Iterator[Tensor] | None = None,
         rule: Rule = "median",
-        quantiles: Iterator[list[Tensor]] | None = None,
-    ) -> Iterator[Tensor]:
-        """Yields the frames [B, frame length] after `input_ids`, without end and in fixed memory.
+    ) -> Tensor:
+        """Appends `steps` frames to `input_ids`, each with all of its sites at once.
 
         Args:
             parameters: As in `forward`, or an iterator of each new frame's.
             givens: Yields each new frame's given ids, [B, givens, *grid, streams] and from 0.
                 Without it they stay as in the last frame.
-            quantiles: Samples an ensemble member, in place of the `rule`. See `member_quantiles`.
+            rule: Whether each digit is its distribution's `median` or its `mode`.
         """
         layout = self._layout(layout)
-        context, needed = layout.to_sites(input_ids), self.config.context
-        if self.config.drafts:
-            path = self.drafting.drafter.path(layout)
-            needed = path.shape.context if path else 1
-        if (
-            rule not in ("median", "mode")
-            or context.ndim != 4 + layout.rank
-            or context.shape[1] < needed
-        ):
+        sites, needed = layout.to_sites(input_ids), self.network.frames_needed(layout)
+        if rule not in ("median", "mode") or input_ids.ndim != 2 or sites.shape[1] < needed:
             raise SurrogateError(
                 f"Pass input_ids [B, L] with {needed} or more frames, and the rule median or mode."
             )
-        for current in parameters if isinstance(parameters, Iterator) else repeat(parameters):
-            check_scaled(current, layout, self.config)
+        frames = list(sites.unbind(1))
+        each = parameters if isinstance(parameters, Iterator) else repeat(parameters)
+        for current in islice(each, steps):
+            check_range(current, layout)
+            context = torch.stack(frames[-self.config.context :], 1)
             known = next(givens).movedim(1, -2) if givens else None
-            context = context[:, -self.config.context :]
-            drawn = next(quantiles) if quantiles else None
-            frame = next_frame(self.network, context, layout, current, known, rule, drawn)[:, None]
-            context = torch.cat([context, frame], 1)
-            yield layout.to_sequence(frame)
-
-    @torch.no_grad()
-    def normal_scores(
-        self, input_ids: Tensor, layout: SequenceLayout, parameters: Tensor | None = None
-    ) -> list[Tensor]:
-        """Each stream's errors [B, h, w, predicted, d] in the last frame, for `Noise.fitted`."""
-        sites, network = layout.to_sites(input_ids), self.network
-        reading = reading_for(network, sites, sites.shape[1] - 1, layout, parameters, {})
-        new = sites[:, -1].flatten(0, -3)
-        predictions = network.predict_sites(reading.of_sites(), new, layout)
-        return [
-            prediction.normal_scores(head.digits[ids]).unflatten(0, (-1, *layout.grid))[
-                ..., len(layout.givens) :, :
-            ]
-            for prediction, head, ids in zip(
-                predictions, network.streams, new.unbind(-1), strict=True
-            )
-        ]
-
-    def rollout(self, input_ids: Tensor, steps: int, *args: Any, **kwargs: Any) -> Tensor:
-        """`input_ids` and `steps` more frames of median tokens. Takes `frames_after`'s options."""
-        frames = self.frames_after(input_ids, *args, **kwargs)
-        return torch.cat([input_ids, *(next(frames) for _ in range(steps))], 1)
+            frames.append(next_frame(self.network, context, layout, current, known, rule))
+        return layout.to_sequence(torch.stack(frames, 1))

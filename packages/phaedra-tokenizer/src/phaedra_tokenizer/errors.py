@@ -1,16 +1,22 @@
 """What the tokenizer raises and warns."""
 
+try:
+    from phaedra_data.core.errors import PhaedraError
+except ModuleNotFoundError:
+    # Installed by itself, this package has no other errors to share a base with.
+    PhaedraError = ValueError  # type: ignore[assignment, misc]
 
-class TokenizerError(ValueError):
+
+class TokenizerError(PhaedraError):
     """Input that the tokenizer refuses. The message gives the cause and the remedy."""
 
 
 class HubError(TokenizerError):
-    """A request to the Hub failed. A `TokenizerError` only because programs catch it as one."""
+    """A request to the Hub failed."""
 
 
 class LicenceError(TokenizerError):
-    """A licence that the weights or the data forbid. A `TokenizerError` for the same reason."""
+    """A licence that the weights or the data forbid."""
 
 
 class OutOfRangeWarning(UserWarning):

@@ -5,24 +5,24 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from phaedra_ar.blocks.site import SiteTransformer
 from phaedra_ar.configuration import PhaedraARConfig
-from phaedra_ar.layout import SequenceLayout
 from phaedra_ar.networks.heads import Prediction, StreamHead
-from phaedra_ar.networks.site import SiteTransformer
+from phaedra_ar.tokens.layout import SequenceLayout
 
 
-class Reading(NamedTuple):
+class SiteStates(NamedTuple):
     """Each site's `state` [B, N, ...], and the ids [B, N, C, streams] that it predicts around."""
 
     state: Tensor
     anchors: Tensor
 
-    def of_sites(self, chosen: Tensor | slice = slice(None)) -> "Reading":
+    def of_sites(self, chosen: Tensor | slice = slice(None)) -> "SiteStates":
         """With one axis for the batch and the sites."""
-        return Reading(self.state.flatten(0, 1)[chosen], self.anchors.flatten(0, 1)[chosen])
+        return SiteStates(self.state.flatten(0, 1)[chosen], self.anchors.flatten(0, 1)[chosen])
 
 
-class TwoLevels(nn.Module):
+class TokenNetwork(nn.Module):
     """Sites of one frame do not see each other's new tokens, so they are all predicted at once."""
 
     config: PhaedraARConfig
@@ -33,9 +33,12 @@ class TwoLevels(nn.Module):
     def streams(self) -> list[StreamHead]:
         return list(self.heads)  # type: ignore[arg-type]
 
+    def frames_needed(self, layout: SequenceLayout) -> int:
+        return self.config.context
+
     def read_frames(
         self, context: Tensor, givens: Tensor, layout: SequenceLayout, parameters: Tensor | None
-    ) -> Reading:
+    ) -> SiteStates:
         """For the frame after `context` [B, T, *grid, C, streams], whose `givens` are known."""
         raise NotImplementedError
 
@@ -53,6 +56,6 @@ class TwoLevels(nn.Module):
         return [head(states[:, :, s], anchors[..., s]) for s, head in enumerate(self.streams)]
 
     def predict_sites(
-        self, sites: Reading, new: Tensor, layout: SequenceLayout
+        self, sites: SiteStates, new: Tensor, layout: SequenceLayout
     ) -> list[Prediction]:
         return self.predict(self.slots(sites.state, layout), sites.anchors, new)

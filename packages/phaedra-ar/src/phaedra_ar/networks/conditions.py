@@ -8,11 +8,8 @@ from torch import Tensor
 
 from phaedra_ar.configuration import PhaedraARConfig
 from phaedra_ar.errors import SurrogateError
-from phaedra_ar.grids import per_channel
-from phaedra_ar.layout import SequenceLayout
-
-# Scaled values beyond this are far outside the training range of -1 to 1.
-_FAR = 3.0
+from phaedra_ar.grid.padding import per_channel
+from phaedra_ar.tokens.layout import SequenceLayout
 
 
 def as_conditions(
@@ -59,22 +56,15 @@ def _scaled(value: Tensor, low: float, high: float) -> Tensor:
     return (2 * value - low - high) / (high - low or abs(low) or 1)
 
 
-def check_scaled(parameters: Any, layout: SequenceLayout, config: PhaedraARConfig) -> None:
-    """Catches scalars in the data's units, which would be taken for scaled ones."""
+def check_range(parameters: Any, layout: SequenceLayout) -> None:
+    """Warns of scalars outside the training range, as values in the data's own units often are."""
     remedy = "Pass the data's own values as model.scale_parameters(values)."
-    if parameters is None or (isinstance(parameters, Tensor) and parameters.ndim != 2):
+    if parameters is None:
         return
     if not isinstance(parameters, Tensor):
         raise SurrogateError(f"parameters takes a tensor of values scaled to -1 to 1. {remedy}")
-    if getattr(parameters, "is_scaled", False):
-        return
-    for name, column in zip(layout.parameters, parameters.detach().unbind(1), strict=False):
-        if name not in _ranges(config):
-            continue
-        scaled = _scaled(column, *_ranges(config)[name])
-        looks_raw = (scaled.abs() <= 1.001).all() and not torch.allclose(scaled, column.to(scaled))
-        message = f"{name} is {float(column[0]):g}, where training's range is -1 to 1. {remedy}"
-        if looks_raw and column.abs().max() > 1:
-            raise SurrogateError(message)
-        if looks_raw or column.abs().max() > _FAR:
+    columns = parameters.detach().unbind(1) if parameters.ndim == 2 else ()
+    for name, column in zip(layout.parameters, columns, strict=False):
+        if abs(worst := float(column[column.abs().argmax()])) > 1.001:
+            message = f"{name} is {worst:g}, where training's range is -1 to 1. {remedy}"
             warnings.warn(message, stacklevel=3)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import initialization
 
-from phaedra_ar.networks.layers import ZeroLinear
-from phaedra_ar.vocabulary import StreamTable
+from phaedra_ar.blocks.layers import ZeroLinear
+from phaedra_ar.tokens.vocabulary import StreamTable
 
 _LEAST_LOG_SCALE = -4
 

@@ -55,7 +55,11 @@ class RoutineRemark(Remark):
     """A remark on what nobody would expect otherwise, which only a full account shows."""
 
 
-class DataError(Advice, ValueError):
+class PhaedraError(ValueError):
+    """The base of `DataError`, `TokenizerError`, `SurrogateError` and `UsageError`."""
+
+
+class DataError(Advice, PhaedraError):
     """Data that is refused. The message gives the cause and the remedy."""
 
 

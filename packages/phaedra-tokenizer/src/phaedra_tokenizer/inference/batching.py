@@ -1,8 +1,7 @@
 """Runs a codec over many planes, in float32: small ones in groups, and large ones tile by tile."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from phaedra_tokenizer.codecs.base import Codec, Named, no_worse
 from phaedra_tokenizer.grid import Periodic, Shape
 from phaedra_tokenizer.inference.holes import filled
 from phaedra_tokenizer.inference.parallel import one_core_each
+from phaedra_tokenizer.inference.precision import full_precision
 from phaedra_tokenizer.inference.preparation import standardise
 from phaedra_tokenizer.inference.tiling import Tile, tiles
 
@@ -110,7 +110,7 @@ class Batcher:
 
     def _each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         def precisely(item: Any) -> Any:
-            with _full_precision(self.device):
+            with torch.inference_mode(), full_precision(self.device):
                 return work(item)
 
         if self.light and self.on_cpu:
@@ -201,14 +201,3 @@ class Batcher:
         batch = {name: self._batch(stream) for name, stream in ids.items()}
         [sites] = self._each(lambda whole: self.codec.from_ids(whole, self.wraps), [batch])
         self._each(decode_tile, self.tiles)
-
-
-@contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
-    """No gradients, no autocast, and on CUDA none of the TF32 that convolutions use by default."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.inference_mode())
-        stack.enter_context(torch.autocast(device.type, enabled=False))
-        if device.type == "cuda":
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        yield

@@ -1,0 +1,1 @@
+"""Operations on fields of any rank: padding, holes, spectra and patches."""

@@ -1,0 +1,1 @@
+"""The network that reads fields and drafts the next one."""

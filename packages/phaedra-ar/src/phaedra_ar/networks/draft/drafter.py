@@ -1,0 +1,270 @@
+"""Drafts the next frame as a field:
+
+    new frame = newest frame + the prior's change + scale * (correction + error * noise)
+
+The frame transformer gives the correction and the expected size of its error, and reads the noise
+too. Without noise the result is the single forecast, and with it a member of an ensemble.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from phaedra_ar.batch import Conditions
+from phaedra_ar.blocks.frame import FrameTransformer
+from phaedra_ar.blocks.layers import NameEmbedding, ZeroLinear
+from phaedra_ar.configuration import PhaedraARConfig, places_of
+from phaedra_ar.grid.holes import fill_holes
+from phaedra_ar.grid.padding import taken
+from phaedra_ar.grid.patches import (
+    PATCH_SIDES,
+    Patching,
+    beyond_edges,
+    spread_offsets,
+    window_taper,
+)
+from phaedra_ar.prior.base import Estimate, Prior
+from phaedra_ar.prior.in_context import InContextPrior
+from phaedra_ar.prior.stencil import LinearPrior, PriorShape
+from phaedra_ar.tokens.layout import SequenceLayout
+
+# The network reads this many changes between frames. Older ones reach it through the prior.
+RECENT_CHANGES = 3
+# A patch's departure from its mean is small beside the level, and so gets larger steps.
+_DETAIL_GAIN = 3
+_BY_VARIABLE = ("read_level", "read_more", "write", "write_error")
+
+
+class Input(IntEnum):
+    """What is read of a variable besides its level, each with a matrix that starts at zero."""
+
+    EXPECTED_CHANGE = 0
+    HOLES = 1
+    CLIMATOLOGY = 2
+    NEWEST_CHANGE = 3
+
+
+class Draft(NamedTuple):
+    """The predicted channels, each [B, predicted, *grid].
+
+    Attributes:
+        fields: The new frame. It has values at the holes too.
+        correction: The network's share of that, in units of `scale`.
+        log_error: The mean absolute error that it expects, in units of `scale`.
+    """
+
+    fields: Tensor
+    correction: Tensor
+    log_error: Tensor
+    scale: Tensor
+
+
+class Dynamics(NamedTuple):
+    """What a draft needs to know of the data that it steps.
+
+    Attributes:
+        has_holes: Whether the frames may have NaN. Looking for holes takes time.
+        equation: In pretraining, the number in `config.laws` that stands in for the source.
+    """
+
+    layout: SequenceLayout
+    prior: Prior
+    has_holes: bool = False
+    equation: int | None = None
+
+
+class Drafter(nn.Module):
+    def __init__(self, config: PhaedraARConfig) -> None:
+        super().__init__()
+        self.config, rank, width = config, len(config.grid), config.hidden_size
+        names, points = len(config.variable_names), PATCH_SIDES[rank] ** rank
+        spread = (2 * points * len(config.variables)) ** -0.5
+        self.read_level = NameEmbedding(names, 2 * points, width, spread)
+        kinds = Input.NEWEST_CHANGE + RECENT_CHANGES
+        self.read_more = NameEmbedding(names, kinds * points, width, 0.0)
+        self.read_edges = ZeroLinear(points, width, bias=False)
+        self.condition = NameEmbedding(len(config.parameter_names), 1, width, 0.3)
+        # A row for each number of frames of an unknown source, then one for each known source.
+        self.source = NameEmbedding(RECENT_CHANGES + 1 + len(config.linear_paths), 1, width, 0.1)
+        if config.laws:
+            self.laws = NameEmbedding(len(config.laws), 1, width, 0.1)
+        self.gains = ZeroLinear(width, (config.num_hidden_layers + 1) * width, bias=False)
+        self.frame = FrameTransformer(config)
+        self.write = NameEmbedding(names, width + 1, points << rank * config.patches_overlap, 0.0)
+        self.write_error = NameEmbedding(names, width + 1, 1, 0.0)
+        self.paths = nn.ModuleList(LinearPrior(PriorShape(**one)) for one in config.linear_paths)
+        if config.reads_noise:
+            self.add_noise_weights()
+
+    def add_noise_weights(self) -> None:
+        """Adds what only members use. The single forecast stays exactly as it is."""
+        names, points, width = *self.write.weight.shape[:1], *self.read_edges.weight.T.shape
+        self.read_noise = NameEmbedding(names, points, width, 0.0).to(self.write.weight)
+        self.write_shift = NameEmbedding(names, width + 1, points, 0.0).to(self.write.weight)
+        for table in (self.read_noise, self.write_shift):
+            table.reset_parameters()
+        self.config.reads_noise = True
+
+    def variable_tables(self) -> list[Tensor]:
+        """The trained weights that have a row for each variable."""
+        return [getattr(self, name).weight for name in _BY_VARIABLE]
+
+    def dynamics(self, layout: SequenceLayout, has_holes: bool = False) -> Dynamics:
+        if layout.source is None:
+            return Dynamics(layout, InContextPrior(self.config.context), has_holes)
+        return Dynamics(layout, self.paths[layout.source], has_holes)  # type: ignore[arg-type]
+
+    @staticmethod
+    def source_row(source: int | None, frames: int) -> int:
+        return min(frames - 1, RECENT_CHANGES) if source is None else RECENT_CHANGES + 1 + source
+
+    def forward(
+        self,
+        context: Tensor,
+        conditions: Conditions,
+        dynamics: Dynamics,
+        noise: Tensor | None = None,
+        offsets: Sequence[int] | None = None,
+    ) -> Draft:
+        """Drafts the frame after `context` [B, K, C, *grid], which runs from old to new.
+
+        Args:
+            noise: [B, predicted, *grid], in units of the expected error.
+            offsets: Where the patches start. Training draws them at random.
+        """
+        layout, prior, has_holes, _ = dynamics
+        if layout.source is None and len(layout.variables) > len(self.config.placeholders) > 0:
+            return self._in_groups(context, conditions, dynamics, noise)
+        count, (parameters, givens), holes = len(layout.givens), conditions, None
+        context = context[:, -prior.context :]
+        givens = context[:, -1, :count] if givens is None else givens
+        if has_holes:
+            holes, context = context[:, -1].isnan(), prior.filled(context, layout.periodic)
+            givens = fill_holes(givens, layout.periodic) if count else givens
+        estimate = prior(context, givens, parameters, layout.periodic)
+        names, inputs = self.config.rows_of(layout), _inputs(context, givens, holes, estimate)
+        fields, reader = (
+            torch.cat([context[:, -1], *inputs.values()], 1),
+            self._reader(inputs, names),
+        )
+        if tuned := noise is not None and self.config.reads_noise:
+            fields = torch.cat([fields, torch.as_tensor(noise)], 1)
+            reader = torch.cat([reader, self.read_noise(names[count:]).flatten(0, 1)])
+        embedded = self._embedded(parameters, dynamics, context.shape[1])
+        outputs = []
+        for one in self._offsets(layout.rank) if offsets is None else [offsets]:
+            patching = Patching(tuple(context.shape[3:]), layout.periodic, tuple(one))
+            state = self._state(patching.cut(fields).flatten(-2), reader, embedded, patching)
+            outputs.append(self._written(state, names[count:], patching, tuned))
+        correction, log_error = (_mean(x).to(fields.dtype) for x in zip(*outputs, strict=True))
+        added = correction if noise is None else correction + log_error.exp() * noise
+        start = context[:, -1, count:]
+        start = start if estimate.change is None else start + estimate.change
+        return Draft(start + estimate.scale * added, correction, log_error, estimate.scale)
+
+    def _offsets(self, rank: int) -> list[tuple[int, ...]]:
+        """Errors along the seams of patches add up in a rollout, unless the patches overlap."""
+        return [(0,) * rank] if self.config.patches_overlap else spread_offsets(rank)
+
+    def _in_groups(
+        self, context: Tensor, conditions: Conditions, dynamics: Dynamics, noise: Tensor | None
+    ) -> Draft:
+        """More unknown variables than there are placeholders are drafted a few at a time."""
+        drafts, names, layout = [], self.config.placeholders, dynamics.layout
+        for first in range(0, len(layout.predicted), len(names)):
+            group = slice(first, first + len(names))
+            frames = context[:, :, len(layout.givens) :][:, :, group]
+            part = replace(layout, variables=tuple(names[: frames.shape[2]]), givens=())
+            arguments = (Conditions(conditions.parameters), dynamics._replace(layout=part))
+            drafts.append(self(frames, *arguments, None if noise is None else noise[:, group]))
+        return Draft(*(torch.cat(parts, 1) for parts in zip(*drafts, strict=True)))
+
+    def _reader(self, inputs: dict[int, Tensor], names: list[int]) -> Tensor:
+        """The matrix [inputs, D] that reads the level, and then each of the other inputs."""
+        level, detail = self.read_level(names).chunk(2, 1)
+        level = level + _DETAIL_GAIN * (detail - detail.mean(1, keepdim=True))
+        more = taken(self.read_more(names).unflatten(1, (-1, level.shape[1])), 1, list(inputs))
+        return rearrange(torch.cat([level[:, None], more], 1), "C kind P D -> (kind C P) D")
+
+    def _embedded(self, parameters: Tensor, dynamics: Dynamics, frames: int) -> Tensor:
+        """The source and the parameters as vectors [B or 1, *token grid or ones, D]."""
+        layout = dynamics.layout
+        if dynamics.equation is None:
+            row = self.source.weight[self.source_row(layout.source, frames)]
+        else:
+            row = self.laws.weight[dynamics.equation]
+        if not layout.parameters:
+            # FSDP cannot average the gradient of a table without rows.
+            return row.view(1, *[1] * layout.rank, -1)
+        directions = self.condition(places_of(layout.parameters, self.config.parameter_names))
+        return parameters.movedim(1, -1).to(directions) @ directions[:, 0] + row
+
+    def _state(
+        self, patches: Tensor, reader: Tensor, embedded: Tensor, patching: Patching
+    ) -> Tensor:
+        """What the frame transformer makes of the patches, [B, *sites, D]."""
+        x = patches.to(reader.dtype) @ reader
+        if not all(patching.periodic):
+            x = x + self.read_edges(beyond_edges(patching, x.device).to(reader.dtype))
+        overall = embedded.mean(tuple(range(1, x.ndim - 1)), keepdim=True)
+        *gains, last_gain = (1 + self.gains(overall)).split(x.shape[-1], -1)
+        if embedded.shape[1:] != overall.shape[1:]:
+            embedded = F.interpolate(embedded.movedim(-1, 1), x.shape[1:-1]).movedim(1, -1)
+        return self.frame((x + embedded)[:, None], patching.wraps, gains) * last_gain
+
+    def _written(
+        self, state: Tensor, names: list[int], patching: Patching, shifted: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The correction and the logarithm of its expected error, both as fields."""
+        writer, rank = self.write(names), len(patching.size)
+        if self.config.patches_overlap:
+            taper = window_taper(rank, writer.device).to(writer.dtype)
+            writer = rearrange(writer * taper.flatten(), "C D (H P) -> (H C) D P", H=len(taper))
+            windows = _per_variable(state, writer).unflatten(-2, (*[2] * rank, -1))
+            correction = patching.blend(windows)
+        else:
+            correction = patching.join(_per_variable(state, writer))
+        # The expected error is read off the state, and does not shape it.
+        log_error = _per_variable(state.detach().abs().log1p(), self.write_error(names))
+        log_error = log_error.expand(*log_error.shape[:-1], patching.side**rank)
+        if shifted:
+            # Where errors are skewed, as rain's are, the members' centre is not the forecast.
+            shift = _per_variable(state.detach().tanh(), self.write_shift(names))
+            correction = correction + patching.join(shift * log_error.exp())
+        return correction, patching.join(log_error)
+
+
+def _inputs(
+    context: Tensor, givens: Tensor, holes: Tensor | None, estimate: Estimate
+) -> dict[int, Tensor]:
+    """The fields [B, C, *grid] that there are to read, by their place in `Input`."""
+    count, change, inputs = givens.shape[1], estimate.change, dict[int, Tensor]()
+    if count:
+        change = torch.zeros_like(context[:, -1, count:]) if change is None else change
+        change = torch.cat([givens - context[:, -1, :count], change], 1)
+    if change is not None:
+        inputs[Input.EXPECTED_CHANGE] = change / estimate.change_scale
+    if holes is not None:
+        inputs[Input.HOLES] = holes.to(context.dtype)
+    if estimate.climatology is not None:
+        inputs[Input.CLIMATOLOGY] = estimate.climatology
+    for lag in range(min(RECENT_CHANGES, context.shape[1] - 1)):
+        earlier = context[:, -1 - lag] - context[:, -2 - lag]
+        inputs[Input.NEWEST_CHANGE + lag] = earlier / estimate.change_scale
+    return inputs
+
+
+def _per_variable(x: Tensor, writer: Tensor) -> Tensor:
+    """Gives [..., C, outputs] by matrices [C, D + 1, outputs], whose last rows are biases."""
+    matrix = rearrange(writer, "C D P -> (C P) D")
+    return F.linear(x, matrix[:, :-1], matrix[:, -1]).unflatten(-1, (len(writer), -1))
+
+
+def _mean(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.stack(parts).mean(0)

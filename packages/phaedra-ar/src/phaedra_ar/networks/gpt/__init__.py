@@ -1,0 +1,1 @@
+"""The network that reads ids and predicts the next ones."""

@@ -1,0 +1,1 @@
+"""The prior: the linear part of a step, which ridge regression finds before any training."""

@@ -1,0 +1,207 @@
+"""Sets a prior's weights, climatology and scales from examples, by ridge regression."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from phaedra_ar.batch import Batch
+from phaedra_ar.grid.holes import fill_holes
+from phaedra_ar.grid.padding import per_channel, with_margin
+from phaedra_ar.prior.edge_fitting import EdgeRegression
+from phaedra_ar.prior.ridge import NormalEquations
+from phaedra_ar.prior.stencil import LinearPrior
+
+FITTED_POINTS = 2**16
+# In deviations. The stencil is fitted as if its input had white noise, so that it damps what the
+# data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`,
+# unless that multiplies its error by over `_MOST_COST`. The rest is left to the network.
+_ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_MOST_GROWTH, _MOST_COST, _GROWTH_STEPS = 1.1, 1.1, 16
+_LEAST_SCALE = 1e-3
+
+
+@torch.no_grad()
+def fit_climatology(prior: LinearPrior, batches: Iterable[Batch]) -> None:
+    """Sets each point's mean, and its daily cycle if the prior has a clock."""
+    gram, moments = torch.zeros(()), torch.zeros(())
+    for batch in batches:
+        basis = prior.climatology_basis(batch.parameters[:, 0], 1)[:, 0].cpu().double()
+        fields = batch.targets[:, 0]
+        fields = fill_holes(fields, batch.layout.periodic) if batch.has_holes else fields
+        gram, moments = gram + basis.T @ basis, moments + basis.T @ fields.flatten(1).cpu().double()
+    # The penalty only settles the harmonics that the frames' hours leave open.
+    weights = NormalEquations(gram, moments, 1).solve(noise=0.03, samples_a_weight=0)
+    prior.normals.copy_(weights.view_as(prior.normals))
+
+
+class _WholeFrames(NamedTuple):
+    """The edge stencils are fitted on all of an edge's points, and not on a sample."""
+
+    arguments: tuple[Tensor, Tensor, Tensor]
+    inputs: Tensor
+    change: Tensor
+
+
+class Regression:
+    """Holds the prior's terms and the true changes at a sample of the points of first steps."""
+
+    @torch.no_grad()
+    def __init__(
+        self, prior: LinearPrior, batches: Sequence[Batch], points: int = FITTED_POINTS
+    ) -> None:
+        self.prior, self.generator = prior, torch.Generator().manual_seed(0)
+        self.periodic, self.parameters = batches[0].layout.periodic, batches[0].parameters[:1, 0]
+        self.places: list[tuple[Tensor, ...]] = []
+        self.whole: list[_WholeFrames] = []
+        columns = [self._sampled(batch, points // len(batches) + 1) for batch in batches]
+        joined = (torch.cat(parts).cpu() for parts in zip(*columns, strict=True))
+        self.stencil, self.point, self.modulators, self.changes = joined
+        self.is_inner = torch.ones(len(self.changes), dtype=torch.bool)
+        for axis in prior.shape.edges:
+            along = torch.cat([place[1 + axis] for place in self.places]).cpu()
+            self.is_inner &= along.minimum(prior.shape.size[axis] - 1 - along) >= prior.shape.radius
+
+    def _sampled(self, batch: Batch, most: int) -> list[Tensor]:
+        count, radius = self.prior.shape.givens, self.prior.shape.radius
+        context, target, parameters = batch.context, batch.targets[:, 0], batch.parameters[:, 0]
+        givens = target[:, :count]
+        if batch.has_holes:
+            context = self.prior.filled(context, self.periodic)
+            givens = fill_holes(givens, self.periodic) if count else givens
+        terms, change = self.prior.terms(context, givens, parameters), target - context[:, -1]
+        if self.prior.shape.edges:
+            arguments = (context, givens, parameters)
+            self.whole.append(_WholeFrames(arguments, terms.stencil, change[:, count:]))
+        scored = (~target[:, count:].isnan()).any(1).nonzero()
+        chosen = torch.randperm(len(scored), generator=self.generator)[:most]
+        sample, *point = place = scored[chosen.to(scored.device)].unbind(1)
+        self.places.append(place)
+        taps = sample.new_tensor([*product(range(2 * radius + 1), repeat=len(point))])
+        near = (p[:, None] + t for p, t in zip(point, taps.T, strict=True))
+        wide = with_margin(terms.stencil, radius, self.periodic).movedim(1, -1)
+        return [
+            wide[(sample[:, None], *near)].mT.flatten(1),
+            terms.point.movedim((1, 2), (-2, -1))[place],
+            terms.modulators[sample],
+            change.movedim(1, -1)[place],
+        ]
+
+    def _at_places(self, fields: Iterable[Tensor]) -> Tensor:
+        pairs = zip(fields, self.places, strict=True)
+        return torch.cat([x.movedim(1, -1)[place] for x, place in pairs]).cpu().nan_to_num()
+
+    def _design(self, channel: int) -> Tensor:
+        inputs = torch.cat([self.stencil, self.point[:, channel]], 1)
+        return (self.modulators[:, :, None] * inputs[:, None]).flatten(1)
+
+    @torch.no_grad()
+    def fit(self, repeated: bool, corrections: Sequence[Tensor] | None = None) -> Tensor:
+        """Sets the prior's weights and scales.
+
+        Args:
+            repeated: The prior will be applied to its own results, and so must be stable.
+            corrections: A pretrained network's, for each batch. They are one more term.
+
+        Returns:
+            For each predicted channel, the factor that the corrections need from now on.
+        """
+        prior, shape = self.prior, self.prior.shape
+        rms = self.changes.square().nanmean(0).sqrt().nan_to_num()
+        # A given that never changes has no scale of change.
+        prior.change_scale.copy_(torch.where(rms > 0, rms.clamp(min=_LEAST_SCALE), 1.0))
+        offered = torch.zeros_like(self.changes[:, shape.givens :])
+        if corrections is not None:
+            offered = self._at_places(corrections)
+        equations = [self._equations(channel, x) for channel, x in enumerate(offered.T)]
+        inputs, changes = [b.inputs for b in self.whole], [b.change for b in self.whole]
+        edges = [EdgeRegression(prior, a, inputs, changes, self.periodic) for a in shape.edges]
+        for noise in _ASSUMED_NOISES:
+            solutions = (one.solve(noise, self._erasing(c, one)) for c, one in enumerate(equations))
+            tried = torch.cat(list(solutions), 1).T.float()
+            self._adopt(tried[:, :-1])
+            self._fit_edges(edges, noise, corrections, tried[:, -1])
+            errors = self.errors().clamp(min=_LEAST_SCALE)
+            if noise == _ASSUMED_NOISES[0]:
+                affordable = _MOST_COST * errors
+            elif (errors / affordable).mean() > 1:
+                break
+            weights, scale, kept = tried, errors, deepcopy(prior.state_dict())
+            if not repeated or self._growth() <= _MOST_GROWTH:
+                break
+        prior.load_state_dict(kept)
+        prior.scale.copy_(scale)
+        return weights[:, -1] / scale
+
+    def _equations(self, channel: int, offered: Tensor) -> NormalEquations:
+        target = self.changes[:, self.prior.shape.givens + channel]
+        known = ~target.isnan() & self.is_inner
+        design = torch.cat([self._design(channel), offered[:, None]], 1)
+        return NormalEquations.of(design[known], target[known, None])
+
+    def _erasing(self, channel: int, equations: NormalEquations) -> Tensor:
+        """The weights whose change cancels the newest frame, which is right for pure noise."""
+        taps = self.stencil.shape[1] // self.prior.shape.stencil_inputs
+        weights = torch.zeros_like(equations.moments)
+        weights[(self.prior.shape.givens + channel) * taps + taps // 2] = -1
+        return weights
+
+    def _adopt(self, weights: Tensor) -> None:
+        prior, inputs = self.prior, self.stencil.shape[1]
+        weights = weights.unflatten(1, (1 + len(prior.shape.modulators), -1))
+        prior.stencil.copy_(weights[..., :inputs].reshape(prior.stencil.shape))
+        prior.point.copy_(weights[..., inputs:])
+
+    def _change(self, context: Tensor, givens: Tensor, parameters: Tensor) -> Tensor:
+        return self.prior(context, givens, parameters, self.periodic).change
+
+    def _fit_edges(
+        self,
+        edges: Sequence[EdgeRegression],
+        noise: float,
+        corrections: Sequence[Tensor] | None,
+        factors: Tensor,
+    ) -> None:
+        if not edges:
+            return
+        self.prior.edges.zero_()
+        left = [b.change - self._change(*b.arguments) for b in self.whole]
+        if corrections is not None:
+            strength = per_channel(factors, len(self.periodic)).to(left[0])
+            left = [x - strength * y for x, y in zip(left, corrections, strict=True)]
+        self.prior.edges.copy_(torch.stack([edge.solved(left, noise) for edge in edges]))
+
+    def _growth(self) -> float:
+        """By how much a random disturbance grows in a step, once the fastest mode leads."""
+        shape, sizes = self.prior.shape, []
+        # A small window has the same fastest modes as a large grid.
+        window = [slice(min(n, 64)) for n in shape.size]
+        prior, size = self.prior.cropped(window), [part.stop for part in window]
+        frame = torch.randn(1, 1, shape.channels, *size, generator=self.generator)
+        frame[:, :, : shape.givens] = 0
+        # The second sample is undisturbed, and shows what the prior adds in any case.
+        context = torch.cat([frame, 0 * frame]).expand(-1, shape.context, *frame.shape[2:])
+        context, parameters = context.to(self.parameters.device), torch.cat([self.parameters] * 2)
+        for _ in range(_GROWTH_STEPS):
+            givens, predicted = context[:, -1].tensor_split([shape.givens], 1)
+            predicted = predicted + prior(context, givens, parameters, self.periodic).change
+            frame = torch.cat([givens, predicted - predicted[1:]], 1)
+            context = torch.cat([context[:, 1:], frame[:, None]], 1)
+            sizes.append(float(frame[0].norm()) + 1e-9)
+        return float((sizes[-1] / sizes[-5]) ** 0.25)
+
+    def errors(self) -> Tensor:
+        """The root mean square error of the prior as it stands, for each predicted channel."""
+        weights = torch.cat([self.prior.stencil.flatten(2), self.prior.point], 2).cpu()
+        near, own = weights.tensor_split([self.stencil.shape[1]], 2)
+        each = torch.einsum("ni,cmi->ncm", self.stencil, near)
+        each += torch.einsum("nci,cmi->ncm", self.point, own)
+        estimates = (each * self.modulators[:, None]).sum(2)
+        if self.prior.shape.edges:
+            added = (self.prior.at_edges(b.inputs, self.periodic) for b in self.whole)
+            estimates += self._at_places(map(torch.as_tensor, added))
+        changes = self.changes[:, self.prior.shape.givens :]
+        return (estimates - changes).square().nanmean(0).sqrt().nan_to_num()

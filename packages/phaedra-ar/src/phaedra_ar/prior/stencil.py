@@ -1,0 +1,226 @@
+"""The prior of a known source: a linear stencil, fitted once and then left as it is.
+
+With a = u - climatology, the change that it expects of the newest frame is
+
+    sum over m of p_m (S_m * [a_t, a_t - a_(t-1), change of the givens] + w_m . point terms)
+    + the edge stencils
+
+where * convolves, p_0 is 1, and the other p_m are parameters or the step's length.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from phaedra_ar.errors import SurrogateError
+from phaedra_ar.grid.holes import fill_holes, inpaint
+from phaedra_ar.grid.padding import CONVOLUTIONS, per_channel, taken, with_margin
+from phaedra_ar.prior.base import Estimate
+from phaedra_ar.prior.edges import edge_change
+from phaedra_tokenizer.inference.precision import full_precision
+
+RADII = {1: 6, 2: 3, 3: 1}
+# The stencil narrows until it has no more weights than this for each predicted channel.
+_MOST_WEIGHTS = 420
+DAILY_HARMONICS = 4
+
+
+def widest_radius(inputs: int, rank: int, most_weights: int) -> int:
+    radii = range(RADII[rank] + 1)
+    return max((r for r in radii if inputs * (2 * r + 1) ** rank <= most_weights), default=0)
+
+
+@dataclass(frozen=True)
+class PriorShape:
+    """What a source's prior reads. The names are those of saved configs.
+
+    Attributes:
+        size: The grid that it was fitted on.
+        channels, givens: How many there are. The givens come first.
+        context: The frames that it reads.
+        modulators: The places of the parameters that every weight is linear in.
+        has_normals: It works on departures from a climatology, which ties it to its grid.
+        clock: The places of the time of day's sine and cosine, if the climatology follows it.
+        day_share: The time step, in days.
+        conserved: The places, among the predicted channels, of those whose mean is held.
+        reads_means: It weighs the whole grid's mean too, as weather warms everywhere at once.
+        inpaints: The holes are what is to be predicted, so they get the better, slower filling.
+        edges: The axes whose two ends have stencils of their own.
+    """
+
+    size: tuple[int, ...]
+    channels: int
+    givens: int = 0
+    context: int = 1
+    modulators: tuple[int, ...] = ()
+    has_normals: bool = False
+    clock: tuple[int, ...] = ()
+    day_share: float = 0.0
+    conserved: tuple[int, ...] = ()
+    reads_means: bool = False
+    inpaints: bool = False
+    edges: tuple[int, ...] = ()
+
+    @property
+    def stencil_inputs(self) -> int:
+        """The newest frame, its change from the one before, and the change of the givens."""
+        return self.channels * min(self.context, 2) + self.givens
+
+    @property
+    def radius(self) -> int:
+        inputs = self.stencil_inputs * (1 + len(self.modulators))
+        return widest_radius(inputs, len(self.size), _MOST_WEIGHTS)
+
+    @property
+    def point_inputs(self) -> int:
+        """A constant, the point's older history, its climatology with its change, and means."""
+        return 1 + max(self.context - 2, 0) + 2 * self.has_normals + 3 * self.reads_means
+
+    @property
+    def climatology_terms(self) -> int:
+        return self.has_normals * (1 + 2 * DAILY_HARMONICS * bool(self.clock))
+
+
+class Terms(NamedTuple):
+    """What the prior weighs.
+
+    Attributes:
+        stencil: What is convolved, [B, inputs, *grid].
+        point: What each predicted point reads of itself, [B, predicted, inputs, *grid].
+        modulators: A one and the parameters, [B, modulators].
+    """
+
+    stencil: Tensor
+    point: Tensor
+    modulators: Tensor
+    climatology: Tensor | None
+
+
+class LinearPrior(nn.Module):
+    """Its tensors are buffers: `phaedra_ar.prior.fitting` sets them, and training leaves them."""
+
+    stencil: Tensor
+    point: Tensor
+    normals: Tensor
+    change_scale: Tensor
+    scale: Tensor
+    areas: Tensor
+    edges: Tensor
+
+    def __init__(self, shape: PriorShape) -> None:
+        super().__init__()
+        self.shape, self.context, self.conserved = shape, shape.context, shape.conserved
+        outputs = (shape.channels - shape.givens, 1 + len(shape.modulators))
+        taps = [2 * shape.radius + 1] * len(shape.size)
+        sizes = {
+            "stencil": (*outputs, shape.stencil_inputs, *taps),
+            "point": (*outputs, shape.point_inputs),
+            "normals": (shape.climatology_terms, shape.channels, *shape.size),
+            "change_scale": (shape.channels,),
+            "scale": outputs[:1],
+            "areas": shape.size if shape.conserved else (0,),
+        }
+        if shape.edges:
+            sides, strip = (len(shape.edges), 2), (2 * shape.radius, *taps[1:])
+            sizes["edges"] = (*sides, outputs[0], shape.radius, shape.stencil_inputs, *strip)
+        for name, size in sizes.items():
+            self.register_buffer(name, torch.empty(size))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for weights in self.buffers():
+            nn.init.zeros_(weights)
+        for scale in (self.change_scale, self.scale, self.areas):
+            nn.init.ones_(scale)
+
+    def cropped(self, window: Sequence[slice]) -> "LinearPrior":
+        """The same prior on a part of its grid. Nothing is conserved within a part."""
+        part = copy.copy(self)
+        part._buffers = self._buffers | {"normals": self.normals[(..., *window)]}
+        part.shape, part.conserved = replace(self.shape, conserved=()), ()
+        return part
+
+    def filled(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
+        return (inpaint if self.shape.inpaints else fill_holes)(context, periodic)
+
+    def climatology_basis(self, parameters: Tensor, frames: int) -> Tensor:
+        """A constant and the daily harmonics, [B, frames, terms], up to the new frame."""
+        constant = parameters.new_ones(parameters.shape[0], frames, 1)
+        if not self.shape.clock:
+            return constant
+        sine, cosine = taken(parameters.flatten(2)[..., 0], 1, self.shape.clock).unbind(1)
+        steps = torch.arange(1 - frames, 1, device=parameters.device)
+        phases = torch.atan2(sine, cosine)[:, None] + 2 * math.pi * self.shape.day_share * steps
+        angles = phases[..., None] * torch.arange(1, DAILY_HARMONICS + 1, device=phases.device)
+        return torch.cat([constant, angles.sin(), angles.cos()], -1)
+
+    def terms(self, context: Tensor, givens: Tensor, parameters: Tensor) -> Terms:
+        """Reads a `context` [B, K, C, *grid] without holes, and the new frame's `givens`."""
+        shape, climatology, frames = self.shape, None, context.shape[1]
+        # The oldest frame stands in for any that are missing.
+        context = taken(context, 1, [max(frames - lag, 0) for lag in range(shape.context, 0, -1)])
+        forcing = [givens - context[:, -1, : shape.givens]] if shape.givens else []
+        point = [torch.ones_like(context[:, :1])]
+        if shape.has_normals:
+            if context.shape[3:] != self.normals.shape[2:]:
+                raise SurrogateError(f"The model knows each point of a grid {shape.size}. Use it.")
+            basis = self.climatology_basis(parameters, shape.context + 1)
+            usual = (basis @ self.normals.flatten(1)).unflatten(-1, context.shape[2:])
+            context, climatology = context - usual[:, :-1], usual[:, -1]
+            point += [usual[:, -1:], usual[:, -1:] - usual[:, -2:-1]]
+        newest = context[:, -1]
+        if shape.context > 2:
+            point.append(newest[:, None] - context[:, :-2])
+        if shape.reads_means:
+            means = context.mean(tuple(range(3, context.ndim)), keepdim=True)
+            summary = [means[:, -1], means[:, -1] - means[:, -2], means.mean(1)]
+            point.append(torch.stack(summary, 1).expand(-1, -1, *newest.shape[1:]))
+        recent = [newest - context[:, -2]] if shape.context > 1 else []
+        modulators = context.new_ones(context.shape[0], 1)
+        if shape.modulators:
+            scalars = taken(parameters.flatten(2).mean(2), 1, shape.modulators)
+            modulators = F.pad(scalars, (1, 0), value=1.0)
+        return Terms(
+            torch.cat([newest, *recent, *forcing], 1),
+            torch.cat(point, 1)[:, :, shape.givens :].transpose(1, 2),
+            modulators,
+            climatology,
+        )
+
+    def forward(
+        self, context: Tensor, givens: Tensor, parameters: Tensor, periodic: Sequence[bool]
+    ) -> Estimate:
+        rank = len(periodic)
+        # A stencil's weights cancel to a small sum, which fewer digits would lose.
+        with full_precision(context.device):
+            terms = self.terms(context, givens, parameters)
+            wide = with_margin(terms.stencil, self.shape.radius, periodic)
+            change, weights = CONVOLUTIONS[rank](wide, self.stencil.flatten(0, 1)), self.point[:, 0]
+            if self.shape.modulators:
+                modulators = per_channel(terms.modulators[:, None], rank)
+                change = (change.unflatten(1, self.point.shape[:2]) * modulators).sum(2)
+                weights = (terms.modulators[:, None, :, None] * self.point).sum(2)
+            change = change + (per_channel(weights, rank) * terms.point).sum(2)
+            if self.shape.edges:
+                change = change + self.at_edges(terms.stencil, periodic)
+        change_scale, scale = (per_channel(x[None], rank) for x in (self.change_scale, self.scale))
+        return Estimate(change, change_scale, scale, terms.climatology)
+
+    def at_edges(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor | int:
+        """What the edge stencils add to the change."""
+        return sum(
+            edge_change(inputs, self.edges[place], axis, periodic)
+            for place, axis in enumerate(self.shape.edges)
+            if not periodic[axis] and inputs.shape[2 + axis] >= 2 * self.shape.radius
+        )
+
+    def cell_sizes(self, like: Tensor) -> Tensor:
+        """The weights of a conserved mean. Another domain is taken only with even cells."""
+        fits = self.areas.shape == like.shape[2:]
+        return self.areas if fits else like.new_ones(like.shape[2:])

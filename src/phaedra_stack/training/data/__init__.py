@@ -1,0 +1,1 @@
+"""Turns token stores into the batches that a surrogate trains on."""

@@ -1,0 +1,1 @@
+"""The training loop on `transformers.Trainer`, with its checkpoints and optimisers."""

@@ -1,0 +1,1 @@
+"""The stages of a surrogate's training, which `training.pipeline` runs in order."""

@@ -1,0 +1,76 @@
+"""Gives a model an envelope if its long rollouts gain energy that the data never had."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phaedra_ar.envelope import Envelope, energies
+from phaedra_ar.rollout import rollout
+from phaedra_stack.surrogate.source import TrainedSource
+from phaedra_stack.training.data.batches import batch_size_for
+from phaedra_stack.training.data.examples import StoreExamples
+from phaedra_stack.training.surrogate.prior import fitting_batches
+
+# The envelope leaves room for this factor on the training data's energies, and for this share of
+# their range on either side. A rollout that passes the energies by the third has blown up.
+_ENERGY_ROOM, _RANGE_ROOM, _BLOWN_UP = 1.1, 0.1, 2.0
+_CHECKED_RUNS, _CHECKED_FRAMES = 8, 5
+
+
+@torch.no_grad()
+def with_envelope_if_needed(
+    model: Any, examples: StoreExamples, progress: Iterable[float]
+) -> TrainedSource:
+    """Rolls out members of held-out runs, a step for each item of `progress`.
+
+    A channel that grows all through the training runs may well go on growing, and does not count.
+    """
+    trained, periodic = examples.data.trained, examples.layout.periodic
+    if not examples.task.in_time or (growing := _grows_steadily(examples)).all():
+        return trained
+    seen = [_energies(b.truth[:, 0], periodic) for b in fitting_batches(examples)]
+    most = torch.cat(seen, 1).amax(1)
+    count = max(1, batch_size_for([examples.size]) // 2)
+    batch = next(examples.spread(count, 1, examples.held_out, starts=True))
+    spectrum = trained.spectrum and trained.spectrum.to(model.device)
+    step = replace(examples.step(model.network, batch), spectrum=spectrum)
+    start = _energies(batch.context[:, -1, trained.predicted], periodic)
+    limit = _BLOWN_UP * torch.maximum(most[:, None], start)
+    seeds = range(len(batch.context))
+    steps = rollout(step, batch.context, repeat(next(batch.conditions())), seeds)
+    for _, stepped in zip(progress, steps, strict=False):
+        if (_energies(stepped.fields, periodic) > limit)[..., ~growing].any():
+            return replace(trained, envelope=_envelope(trained, _ENERGY_ROOM * most))
+    return trained
+
+
+def _energies(fields: Tensor, periodic: tuple[bool, ...]) -> Tensor:
+    """[2, B, C] on the host."""
+    return torch.stack(energies(fields, periodic)).flatten(2).cpu()
+
+
+def _grows_steadily(examples: StoreExamples) -> Tensor:
+    """Whether each predicted channel's variance rises from check to check, in every run."""
+    runs, rising = examples.windows(1).runs, []
+    for run in runs[:: math.ceil(len(runs) / (1 if examples.streams else _CHECKED_RUNS))]:
+        places = np.unique(np.linspace(run.start, run.stop - 1, _CHECKED_FRAMES).astype(int))
+        spans = [run._replace(start=int(place), stop=int(place) + 1) for place in places]
+        frames = examples.frames.runs(spans)[0][:, 0, examples.data.trained.predicted]
+        rising.append((_energies(frames, examples.layout.periodic)[0].diff(dim=0) > 0).all(0))
+    return torch.stack(rising).all(0)
+
+
+def _envelope(trained: TrainedSource, most: Tensor) -> Envelope:
+    """Its range stays half way from a declared limit, so that a density stays above zero."""
+    (low, high), physics = np.transpose(trained.extremes), trained.physics
+    room = _RANGE_ROOM * (high - low)
+    floor = np.array([-np.inf if x is None else x for x in physics.low])
+    ceiling = np.array([np.inf if x is None else x for x in physics.high])
+    ends = np.maximum(low - room, (low + floor) / 2), np.minimum(high + room, (high + ceiling) / 2)
+    return Envelope(ends[0].tolist(), ends[1].tolist(), *most.tolist())
