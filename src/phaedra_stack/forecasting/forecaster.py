@@ -119,8 +119,8 @@ class Forecaster(TrainedModel):
         """One step for the training source of that number, as a torch module."""
         if not self.drafts:
             raise UsageError(
-                "This model rounds to ids at every step, so it has no gradient or export. Train a new one "
-                "with $preset, which drafts fields.",
+                "This model rounds to ids at every step, so it has no gradient or export. Train a "
+                "new one with $preset, which drafts fields.",
                 preset="small",
             )
         self.warn_if_weak(self.sources[source])

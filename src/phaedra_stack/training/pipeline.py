@@ -225,10 +225,10 @@ def _finish_draft(
     """Tunes the members, bounds the rollouts if they need that, and fits the token head."""
     count, sites = len(sources), plan.sites(*_MEASURED)
     sources = [one.of_source(physics.with_dry_thresholds(model, one, sites)) for one in sources]
-    tuning = plan.stage(0.55, steps_share=0.1, most_steps=600 * count)
+    tuning = plan.stage(0.45, steps_share=0.1, most_steps=600 * count)
     sources = tune_members(model, sources, sites, tuning, plan.settings.seed)
     bounded = [
-        with_envelope_if_needed(model, one, plan.stage(0.2 / count, 0.5, most_steps=500))
+        with_envelope_if_needed(model, one, plan.stage(0.3 / count, 0.5, most_steps=500))
         for one in sources
     ]
     fitting = plan.stage(0.1, steps_share=count, most_steps=300 * count)

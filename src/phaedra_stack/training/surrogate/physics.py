@@ -18,7 +18,7 @@ from phaedra_stack.training.surrogate.prior import cell_sizes, fitting_batches
 from phaedra_stack.training.surrogate.validation import held_out_drafts
 
 # A mean counts as conserved if whole runs move it by no more than this many times what single
-# steps do, so that the moves are the tokens' noise, and those by under the second number of deviations.
+# steps do, so that the moves are the tokens' noise, and these are under the second number in size.
 _NO_ACCUMULATION, _NEGLIGIBLE = 1.5, 2e-3
 _CHECKED_RUNS, _FEWEST_STEPS = 16, 8
 

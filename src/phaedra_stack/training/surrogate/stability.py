@@ -11,16 +11,18 @@ import torch
 from torch import Tensor
 
 from phaedra_ar.envelope import Envelope, energies
+from phaedra_ar.grid.patches import sites_of
 from phaedra_ar.rollout import rollout
 from phaedra_stack.surrogate.source import TrainedSource
-from phaedra_stack.training.data.batches import batch_size_for
 from phaedra_stack.training.data.examples import StoreExamples
 from phaedra_stack.training.surrogate.prior import fitting_batches
 
 # The envelope leaves room for this factor on the training data's energies, and for this share of
 # their range on either side. A rollout that passes the energies by the third has blown up.
-_ENERGY_ROOM, _RANGE_ROOM, _BLOWN_UP = 1.1, 0.1, 2.0
+_ENERGY_ROOM, _RANGE_ROOM, _BLOWN_UP = 1.1, 0.1, 1.5
 _CHECKED_RUNS, _CHECKED_FRAMES = 8, 5
+# Up to this many sites, more runs at once take hardly longer than one.
+_SITES = 256
 
 
 @torch.no_grad()
@@ -36,7 +38,7 @@ def with_envelope_if_needed(
         return trained
     seen = [_energies(b.truth[:, 0], periodic) for b in fitting_batches(examples)]
     most = torch.cat(seen, 1).amax(1)
-    count = max(1, batch_size_for([examples.size]) // 2)
+    count = max(1, _SITES // sites_of(examples.size))
     batch = next(examples.spread(count, 1, examples.held_out, starts=True))
     spectrum = trained.spectrum and trained.spectrum.to(model.device)
     step = replace(examples.step(model.network, batch), spectrum=spectrum)
