@@ -91,3 +91,9 @@ def test_a_line_of_cells_keeps_its_levels_as_channels():
 def test_a_narrow_field_of_whole_numbers_is_no_table_of_cells(dims, values):
     data = xr.Dataset({"t": (tuple(dims), values), "weights": ("m", NODES[:, 0])})
     np.testing.assert_array_equal(open_source(data).field(0, 0, "t"), values)
+
+
+def test_a_small_section_of_whole_numbers_is_no_mesh():
+    values = np.arange(8.0)[:, None] + np.zeros(9)
+    data = xr.DataArray(values, {"z": np.arange(8.0), "x": np.arange(9.0)}, ("z", "x"), name="t")
+    np.testing.assert_array_equal(open_source(data).field(0, 0, "t"), values)

@@ -19,6 +19,8 @@ from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import Axis, Grid, Orientation
 from phaedra_data.core.names import find, listing
 from phaedra_data.core.projections import grid_mapping_name, same_projection
+from phaedra_data.core.regridding.points import Points, Regridding, is_categorical
+from phaedra_data.core.regridding.storage import load_regridding, save_regridding
 from phaedra_data.core.units import unit_conversion
 
 DESCRIPTION_FILE, COORDINATES_FILE = "description.json", "coordinates.nc"
@@ -136,6 +138,7 @@ class Description:
         statistics: Each channel's training statistics, once they are known.
         boundaries: For each axis of the grid, how it is known whether it is periodic.
         vectors: The channels that are no scalars. None where that was never looked into.
+        regridding: The meshes or other grids that the files have, if the fields were regridded.
     """
 
     variables: Mapping[str, Variable]
@@ -152,6 +155,7 @@ class Description:
     statistics: Statistics = field(default_factory=dict)
     boundaries: Mapping[str, Basis] = field(default_factory=dict)
     vectors: tuple[Vector, ...] | None = None
+    regridding: Regridding | None = None
 
     def __post_init__(self) -> None:
         # The grid finds its latitudes and longitudes among the coordinates.
@@ -186,6 +190,28 @@ class Description:
         """Of the channel `name`; empty where the file states none."""
         variable = next(channel.variable for channel in self.channels if channel.name == name)
         return str(self.variables[variable].attrs.get("units", ""))
+
+    @property
+    def returns_to_own_points(self) -> bool:
+        """True if results are written on the files' mesh or stretched grid."""
+        return bool(self.regridding and self.regridding.returns)
+
+    def own_points(self, variable: str, trajectory: int) -> Points | None:
+        """Where the file has the variable's values. None if that is on the grid."""
+        angle, known = self.variables[variable].angle, self.regridding
+        each = known and known.points.get(angle.name if angle else variable)
+        return each[trajectory] if each else None
+
+    def is_categorical(self, channel: Channel) -> bool:
+        """True for a mask or a map of classes, whose values must not be mixed."""
+        return channel in self.masks or is_categorical(self.variables[channel.variable].attrs)
+
+    def at_own_points(self, channel: Channel, trajectory: int, values: np.ndarray) -> np.ndarray:
+        """Brings a field from the grid back to the file's points."""
+        if (points := self.own_points(channel.variable, trajectory)) is None:
+            return values
+        mapped = points.from_grid(self.grid)(values, self.is_categorical(channel))
+        return mapped.clip(*channel.bounds)
 
     def is_static(self, channel: Channel) -> bool:
         """True for a channel that stays as it is while others change in time."""
@@ -329,6 +355,7 @@ class Description:
             masks=(),
             parameters={name: values[:1] for name, values in self.parameters.items()},
             own_splits=None,
+            regridding=None,
         )
 
     def with_axis(
@@ -346,10 +373,10 @@ class Description:
 
     def _to_json(self, without: Collection[str] = ()) -> str:
         record = asdict(
-            replace(self, coordinates=xr.Dataset()),
+            replace(self, coordinates=xr.Dataset(), regridding=None),
             dict_factory=lambda pairs: {key: value for key, value in pairs if key not in without},
         )
-        del record["coordinates"]
+        del record["coordinates"], record["regridding"]
         return json.dumps(plain(record))
 
     def digest(self) -> str:
@@ -363,6 +390,8 @@ class Description:
     def save(self, folder: Path) -> None:
         (folder / DESCRIPTION_FILE).write_text(self._to_json())
         storable(self.coordinates).to_netcdf(folder / COORDINATES_FILE, engine="netcdf4")
+        if self.regridding and self.regridding.returns:
+            save_regridding(self.regridding, self.grid, folder / COORDINATES_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> "Description":
@@ -374,7 +403,8 @@ class Description:
         except (OSError, ValueError) as error:
             raise DataError(f"{file} is missing or damaged ({error}). Copy it again.") from error
         try:
-            return cls._from_record(record, coordinates)
+            found = cls._from_record(record | {"regridding": None}, coordinates)
+            return replace(found, regridding=load_regridding(found.grid, file))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DataError(

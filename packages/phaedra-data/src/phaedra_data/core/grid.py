@@ -145,8 +145,16 @@ class Grid:
             found = _orientation(order, list(filter(None, moves))) if all(moves) else None
             where = f"{other}, and not {self}"
         if found is None:
-            raise DataError(f"The grids disagree: {where}. {remedy}")
+            raise DataError(f"The grids disagree: {where}. ").followed_by(remedy)
         return found
+
+    def is_like(self, other: "Grid") -> bool:
+        """Whether the two have the same points, in whatever order."""
+        try:
+            self.orient(other, "")
+        except DataError:
+            return False
+        return True
 
     def _by_places(self, other: "Grid", ours: Places, theirs: Places) -> Iterator[Orientation]:
         """The orientations that bring each of `other`'s points to where this grid has one."""

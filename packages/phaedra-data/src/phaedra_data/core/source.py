@@ -31,6 +31,8 @@ class Source:
         stamp: The sizes and times of the files, to notice when they change.
         layout, notes, skipped: What `inspect` shows of how the files were understood.
         files: What it reads, with folders and patterns expanded.
+        reader: Gives a field at the file's own points, which `field` brings to the grid.
+        reopen: Opens the same files again, with the reading options that it is given changed.
     """
 
     description: Description
@@ -41,6 +43,7 @@ class Source:
     notes: tuple[str, ...] = ()
     skipped: dict[str, str] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
+    reopen: "Callable[..., Source] | None" = None
 
     def __repr__(self) -> str:
         rows = summary_rows(self.description) | {"layout": self.layout or ""}
@@ -102,15 +105,28 @@ class Source:
 
     def field(self, trajectory: int, frame: int, name: str) -> np.ndarray:
         description, channel = self.description, self._channels[name]
+        values = self.own_field(trajectory, frame, name)
+        if points := description.own_points(channel.variable, trajectory):
+            values = points.to_grid(description.grid)(values, description.is_categorical(channel))
+        if description.regridding and description.masks and channel not in description.masks:
+            values[self.masked(trajectory, frame, name)] = np.nan
+        return values
+
+    def own_field(self, trajectory: int, frame: int, name: str) -> np.ndarray:
+        """The field as the file has it: along a mesh's nodes or cells, or on its own grid."""
+        description, channel = self.description, self._channels[name]
         if not 0 <= frame < description.lengths[trajectory]:
             raise IndexError(f"Trajectory {trajectory} has no frame {frame}.")
         dtype = description.variables[channel.variable].dtype
         values = as_floats(self.reader(trajectory, frame, name), dtype)
+        points = description.own_points(channel.variable, trajectory)
         if description.masks and channel not in description.masks:
-            values[self.masked(trajectory, frame, name)] = np.nan
+            mask = self._mask_for(channel)
+            if description.own_points(mask.variable, trajectory) is points:
+                values[self._holes(self.own_field(trajectory, frame, mask.name))] = np.nan
         if (infinite := np.isinf(values)).any():
             point = zip(
-                description.grid.dims,
+                (points or description).grid.dims,
                 np.unravel_index(infinite.argmax(), values.shape),
                 strict=True,
             )
@@ -129,7 +145,9 @@ class Source:
         """True at the holes that the mask makes in a channel, such as land or a solid."""
         if not self.description.masks:
             return np.zeros(self.description.grid.size, bool)
-        mask = self.field(trajectory, frame, self._mask_for(self._channels[name]).name)
+        return self._holes(self.field(trajectory, frame, self._mask_for(self._channels[name]).name))
+
+    def _holes(self, mask: np.ndarray) -> np.ndarray:
         return np.isnan(mask) | (mask > 0.5 if self.hole_value is None else mask == self.hole_value)
 
     def _mask_for(self, channel: Channel) -> Channel:

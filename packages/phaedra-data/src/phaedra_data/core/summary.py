@@ -18,6 +18,7 @@ def summary_rows(description: Description) -> dict[str, str]:
         "frames": frames + _time_span(description) if description.time_dim else "steady",
         "channels": listing(f"{name} [{unit}]" if unit else name for name, unit in units),
         "grid": str(description.grid),
+        "regridded": f"from {description.regridding}" if description.regridding else "",
         "periodic": listing(axis.name for axis in description.grid.axes if axis.periodic),
         "mask": listing((mask.name for mask in description.masks), 3),
         "parameters": listing(ranges),

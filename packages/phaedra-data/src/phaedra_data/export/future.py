@@ -173,6 +173,7 @@ def with_members(single: Description, count: int) -> Description:
         origins=repeated(single.origins),
         parameters={name: repeated(values) for name, values in single.parameters.items()},
         own_splits=None,
+        regridding=single.regridding and single.regridding.of(repeated(range(len(single.lengths)))),
         coordinates=single.coordinates.assign_coords(added),
     )
 

@@ -12,8 +12,19 @@ from phaedra_data.core.angles import Rejoined
 from phaedra_data.core.attributes import storable
 from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError
+from phaedra_data.export.own_points import Restored
 
 Field = tuple[int, int, str, np.ndarray]
+
+
+def as_written(
+    description: Description, fields: Iterable[Field]
+) -> tuple[Description, Iterable[Field]]:
+    """On the files' own points, and with directions as angles."""
+    restored = Restored(description)
+    rejoined = Rejoined(restored.description)
+    moved = ((i, frame, name, restored.values(i, name, x)) for i, frame, name, x in fields)
+    return rejoined.description, rejoined.fields(moved)
 
 
 def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) -> None:
@@ -21,8 +32,7 @@ def write_netcdf(path: Path, description: Description, fields: Iterable[Field]) 
 
     Values are written as floats: packed with the input's range, new extremes would wrap around.
     """
-    rejoined = Rejoined(description)
-    description, fields = rejoined.description, rejoined.fields(fields)
+    description, fields = as_written(description, fields)
     try:
         _write(path, description, fields)
     except RuntimeError as error:
@@ -83,8 +93,7 @@ def _write(path: Path, description: Description, fields: Iterable[Field]) -> Non
 
 def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     """What `write_netcdf` would write, in memory."""
-    rejoined = Rejoined(description)
-    description, fields = rejoined.description, rejoined.fields(fields)
+    description, fields = as_written(description, fields)
     sizes, variables = axis_sizes(description), description.variables
     arrays = {n: np.full([sizes[d] for d in v.dims], np.nan, v.dtype) for n, v in variables.items()}
     _fill(arrays, description, fields)
@@ -96,7 +105,7 @@ def to_xarray(description: Description, fields: Iterable[Field]) -> xr.Dataset:
 def _fill(arrays: dict[str, Any], description: Description, fields: Iterable[Field]) -> None:
     """A static field is written once, however many frames bring it."""
     channels = {channel.name: channel for channel in (*description.channels, *description.masks)}
-    space, written = description.grid.dims, set()
+    written = set()
     for trajectory, frame, name, values in fields:
         channel = channels[name]
         dims = description.variables[channel.variable].dims
@@ -105,6 +114,7 @@ def _fill(arrays: dict[str, Any], description: Description, fields: Iterable[Fie
             if (key := (name, *place.values())) in written:
                 continue
             written.add(key)
+        space = [dim for dim in description.grid.dims if dim in dims]
         stored = np.transpose(values, [space.index(dim) for dim in dims if dim in space])
         arrays[channel.variable][tuple(place.get(dim, slice(None)) for dim in dims)] = stored
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from phaedra_data.core.grid import Grid
+from phaedra_data.core.regridding.mesh import Mesh
 from phaedra_data.ingest.formats.tree import Tree
 
 _STEP_WORDS = r"(?:time_?step|step|frame|time|snap(?:shot)?|iter(?:ation)?|cycle|dump|plt|t)"
@@ -32,6 +34,8 @@ class Contents:
         tile: Other files may cover other places.
         moves: The grid may follow what it shows, and lie elsewhere in the next file.
         whole_runs: No other file continues its trajectories.
+        mesh: The mesh along whose nodes or cells the arrays lie.
+        own_grid: The axes that the arrays have, if they are described on another grid.
     """
 
     origin: str
@@ -48,6 +52,8 @@ class Contents:
     tile: bool = False
     moves: bool = False
     whole_runs: bool = False
+    mesh: Mesh | None = None
+    own_grid: Grid | None = None
 
     def noted(self, note: str) -> "Contents":
         return replace(self, notes=(*self.notes, note))

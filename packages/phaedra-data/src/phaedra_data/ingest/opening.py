@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from phaedra_data.core.angles import split
-from phaedra_data.core.description import OWN_TIMES, Description
+from phaedra_data.core.description import DESCRIPTION_FILE, OWN_TIMES, Description
 from phaedra_data.core.errors import DataError, DataWarning, Remark, RoutineRemark
 from phaedra_data.core.limits import MAX_FRAME_POINTS
 from phaedra_data.core.names import listing, require
@@ -27,22 +28,27 @@ from phaedra_data.ingest.describe.one_file import Part, check_frame_count, descr
 from phaedra_data.ingest.describe.prepare import load_contents, prepare
 from phaedra_data.ingest.describe.sample import Sample
 from phaedra_data.ingest.formats import reading
+from phaedra_data.ingest.formats.tree import template
 from phaedra_data.ingest.layouts.authors_tokens import holds_authors_tokens
+from phaedra_data.ingest.layouts.meshes import WITHOUT_ITS_MESH, with_lent_meshes
 from phaedra_data.ingest.layouts.pdegym import repeated_files
+from phaedra_data.ingest.meshes.describing import as_a_study, describe_lists
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.paths import Listing, short_names, stamp_of
+from phaedra_data.ingest.regrid.plan import Plan
+from phaedra_data.ingest.regrid.several_grids import for_each_grid
 from phaedra_data.ingest.select.channels import renamed_channels, wanted_channels, with_roles
 from phaedra_data.ingest.select.frames import subset
 from phaedra_data.ingest.vectors.settling import with_vectors
 
 SourceLike = str | Path | Sequence[str | Path] | xr.Dataset | xr.DataArray
-STRETCH_WARNED = 1.05
 
 
 class _Described(NamedTuple):
     listing: Listing
     parts: list[Part]
     skipped: dict[str, str]
+    like: Description | None
 
 
 def open_source(data: SourceLike, **options: Any) -> Source:
@@ -51,7 +57,8 @@ def open_source(data: SourceLike, **options: Any) -> Source:
     The keywords are the fields of `ReadOptions`, and match the command line's reading flags.
     """
     chosen = ReadOptions(**options)
-    return _assemble(_describe_files(data, chosen), chosen)
+    source = _assemble(_describe_files(data, chosen), chosen)
+    return replace(source, reopen=partial(open_source, data, **options))
 
 
 def open_sources(data: SourceLike, **options: Any) -> list[Source]:
@@ -70,7 +77,9 @@ def open_sources(data: SourceLike, **options: Any) -> list[Source]:
     for part, description in zip(described.parts, descriptions, strict=True):
         title = str(description.coordinates.attrs.get("title"))
         channels = frozenset(description.channel_names) if overlap else None
-        groups[title, frozenset(description.grid.size), channels].append(part)
+        mesh, size = part.contents.mesh, frozenset(description.grid.size)
+        grid = None if chosen.regrid else mesh.directions if mesh else size
+        groups[title, grid, None if mesh else channels].append(part)
     return [_assemble(described._replace(parts=group), chosen) for group in groups.values()]
 
 
@@ -91,12 +100,21 @@ def _load(data: SourceLike, options: ReadOptions) -> tuple[Listing, Iterable[Con
 
 def _describe_files(data: SourceLike, options: ReadOptions) -> _Described:
     files, loaded = _load(data, options)
-    found, parts = [], []
+    like, described, meshes = _description_to_follow(options), [], []
     for contents in loaded:
         with reading(contents.origin):
-            contents, description = describe(prepare(contents, options), options)
-        found.append(contents)
-        parts += [Part(contents, description)] if description else []
+            contents = prepare(contents, options)
+            if contents.mesh or contents.layout == WITHOUT_ITS_MESH:
+                meshes.append(contents)
+            else:
+                each = for_each_grid(contents, options) if like else [contents]
+                described += [describe(one, options) for one in each]
+    meshes, options = as_a_study(with_lent_meshes(meshes, options), options, like)
+    for contents in meshes:
+        with reading(contents.origin):
+            described += describe_lists(contents, options) if contents.mesh else [(contents, None)]
+    found = [contents for contents, _ in described]
+    parts = [Part(contents, description) for contents, description in described if description]
     skipped = {name: why for contents in found for name, why in contents.skipped.items()}
     if not parts:
         telling = sorted(skipped.items(), key=lambda item: isinstance(item[1], RoutineRemark))
@@ -108,17 +126,43 @@ def _describe_files(data: SourceLike, options: ReadOptions) -> _Described:
     used = {part.contents.origin for part in parts}
     unused = Remark("the file holds no field to read")
     skipped |= {c.origin: unused for c in found if c.origin not in used}
-    return _Described(files, parts, files.left_out | skipped | repeated)
+    return _Described(files, parts, files.left_out | skipped | repeated, like)
+
+
+def _description_to_follow(options: ReadOptions) -> Description | None:
+    """That of the data, the store or the model whose grid the option `regrid` names."""
+    named = getattr(options.regrid, "description", options.regrid)
+    if isinstance(named, Description):
+        return named
+    if named is None or named is False or (isinstance(named, tuple) and isinstance(named[0], int)):
+        return None
+    if isinstance(named, str | Path) and (Path(named).expanduser() / DESCRIPTION_FILE).is_file():
+        return Description.load(Path(named).expanduser())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return open_source(_with_a_field(named), rank=options.rank, vectors="none").description
+    except DataError as error:
+        raise DataError("$regrid names no grid. ", regrid=...).followed_by(
+            Remark(error.message, **error.options)
+        ) from error
+
+
+def _with_a_field(data: Any) -> Any:
+    """A dataset of coordinates alone stands for their grid."""
+    if isinstance(data, xr.Dataset) and not data.data_vars and data.sizes:
+        return data.assign(field=(list(data.sizes), template(tuple(data.sizes.values()), float)))
+    return data
 
 
 def _assemble(described: _Described, options: ReadOptions) -> Source:
-    joined, used = join(_in_one_unit(described.parts), options.join)
+    plan = Plan(options, described.like)
+    joined, used = join(_in_one_unit(described.parts), options.join, plan.on_one_grid)
     joined = subset(Joined(with_published_split(joined.description, used), joined.read), options)
     description = with_bounds(joined.description, [part.description for part in used], options)
     description = with_roles(description, options)
     description = replace(description, origins=short_names(description.origins))
     _check(description, options)
-    _warn_of_spacing(description)
+    _warn_of_times(description)
     unused = {p.contents.origin for p in described.parts} - {p.contents.origin for p in used}
     repeats = dict.fromkeys(sorted(unused), Remark("another file has frames at all its times"))
     source = Source(
@@ -131,7 +175,9 @@ def _assemble(described: _Described, options: ReadOptions) -> Source:
         skipped=described.skipped | repeats,
         files=(*described.listing.files, *described.listing.containers),
     )
-    return source if holds_authors_tokens(description) else _with_physics(source, joined, options)
+    if holds_authors_tokens(description):
+        return source
+    return _with_physics(plan.settled(_with_angles(source)), joined, options)
 
 
 def _in_one_unit(parts: list[Part]) -> list[Part]:
@@ -146,14 +192,23 @@ def _in_one_unit(parts: list[Part]) -> list[Part]:
     return converted
 
 
+def _own_sample(source: Source) -> Sample:
+    regridding = source.description.regridding
+    return Sample(source, own=bool(regridding and regridding.is_one_grid))
+
+
+def _with_angles(source: Source) -> Source:
+    if not (angles := find_directions(source.description, _own_sample(source))):
+        return source
+    description, reader = split(source.description, source.reader, angles)
+    return replace(source, description=description, reader=reader)
+
+
 def _with_physics(source: Source, stated: Joined, options: ReadOptions) -> Source:
     """Learns from a sample of the fields what neither the files nor the options declare."""
     sample, by_option = Sample(source), options.periodic is not None
-    if angles := find_directions(source.description, sample):
-        description, reader = split(source.description, source.reader, angles)
-        source = replace(source, description=description, reader=reader)
-        sample = Sample(source)
-    description = with_boundaries(source.description, stated.description.grid, sample, by_option)
+    edges = _own_sample(source) if source.description.regridding else sample
+    description = with_boundaries(source.description, stated.description.grid, edges, by_option)
     description = without_broken_fractions(description, sample, options)
     description = with_vectors(description, options.vectors, sample)
     notes = (*source.notes, *boundary_remarks(description), *direction_remarks(description))
@@ -182,15 +237,7 @@ def _check(description: Description, options: ReadOptions) -> None:
     check_frame_count(len(description.lengths), sum(description.lengths))
 
 
-def _warn_of_spacing(description: Description) -> None:
-    for axis in description.grid.axes:
-        if axis.stretch > STRETCH_WARNED:
-            message = (
-                f"The grid is stretched: the spacing of {axis.name} varies "
-                f"{axis.stretch:.3g}-fold. Points are treated as evenly spaced, in tokens "
-                "and in scores."
-            )
-            warnings.warn(DataWarning(message), stacklevel=4)
+def _warn_of_times(description: Description) -> None:
     shared = OWN_TIMES not in description.coordinates.variables
     for i in [int(np.argmax(description.lengths))] if shared else range(len(description.lengths)):
         if frames := description.breaks(i):

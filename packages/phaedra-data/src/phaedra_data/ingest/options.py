@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from phaedra_data.core.errors import DataError
@@ -37,6 +39,9 @@ class ReadOptions:
         vectors: Each vector's components along x, y and z, such as "u:v", or "none". A name by
             itself changes sign in a mirror. By default, what the file and the data show.
         rank: How many axes are space: 1 for lines, 2 for planes, 3 for volumes.
+        regrid: The grid to read the fields on: the points along its longest side, those along
+            each axis as in "64x32", or a file, store or model that has it. By default a mesh or a
+            stretched grid gets one that suits its spacing. "none" keeps a stretched grid.
     """
 
     variables: Sequence[str] = ()
@@ -52,6 +57,7 @@ class ReadOptions:
     rank: int = 2
     bounds: Mapping[str, Any] = field(default_factory=dict)
     vectors: Sequence[str] = ()
+    regrid: Any = None
 
     def __post_init__(self) -> None:
         for name in ("variables", "dims", "periodic", "parameters", "non_negative"):
@@ -62,6 +68,7 @@ class ReadOptions:
         object.__setattr__(self, "vectors", _vectors(self.vectors))
         object.__setattr__(self, "periodic", _periodic(self.periodic))
         object.__setattr__(self, "bounds", _bounds(self.bounds))
+        object.__setattr__(self, "regrid", _regrid(self.regrid))
         if self.stride < 1:
             raise DataError(f"$stride is {self.stride}. Give a whole number from 1.", stride=...)
         if self.join not in JOINS:
@@ -114,6 +121,25 @@ def _vectors(given: Any) -> list[str]:
     words = given.split(",") if isinstance(given, str) else ["none"] if given is False else given
     joined = (word if isinstance(word, str) else ":".join(word) for word in words or ())
     return [word.strip() for word in joined if word.strip()]
+
+
+def _regrid(given: Any) -> Any:
+    """Sizes become a tuple, and "none" becomes False. Anything else stands for a grid."""
+    if isinstance(given, bool) or (isinstance(given, str) and given.strip().lower() in _EVERY_AXIS):
+        return None if _EVERY_AXIS[str(given).strip().lower()] else False
+    words = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(word, str | Real) for word in words):
+        return given
+    text = "x".join(map(str, words)).strip()
+    if not re.fullmatch(r"[-+\d\s.,x\u00d7]*", text, re.IGNORECASE) or Path(text).is_file():
+        return given
+    sizes = [word.strip() for word in re.split(r"[xX,\u00d7]", text)]
+    if len(sizes) > len(RANKS) or not all(n.isdecimal() and int(n) > 1 for n in sizes):
+        raise DataError(
+            "$regrid is no grid. Give whole numbers from 2, such as 128 or 128x64, or a file.",
+            regrid=given,
+        )
+    return tuple(map(int, sizes))
 
 
 def _bounds(given: Any) -> dict[str, tuple[float | None, float | None]]:

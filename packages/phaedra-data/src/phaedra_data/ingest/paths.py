@@ -13,6 +13,7 @@ from phaedra_data.core.names import listing, natural_order
 from phaedra_data.ingest.formats import FORMATS, SUFFIXES, is_other_format, reading, vtk, why_unread
 from phaedra_data.ingest.formats.vtk_blocks import blocks_of
 from phaedra_data.ingest.formats.zarr_stores import is_zarr, unpack_tar
+from phaedra_data.ingest.meshes.solver_files import companions, is_foam_case, is_mesh_file
 
 _AMBIGUOUS = {".hdf", ".cdf", ".zip"}
 _PICTURES = {".png", ".jpg", ".jpeg"}
@@ -25,13 +26,13 @@ class Listing:
 
     Attributes:
         containers: The archives and index files through which some of them were found.
-        times: Of the files that an index gives one.
+        times: Of the files that an index gives one, each with a name for its run.
     """
 
     files: list[Path] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     containers: list[Path] = field(default_factory=list)
-    times: dict[Path, float] = field(default_factory=dict)
+    times: dict[Path, tuple[float, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, paths: Sequence[str | Path]) -> "Listing":
@@ -41,7 +42,11 @@ class Listing:
             found._add(path.absolute())
         # The first block of a dump stands for all of them.
         found.files = list({blocks_of(file)[0] for file in found.files})
-        pieces = {p for f in found.files for p in (*vtk.pieces_of(f), *blocks_of(f)[1:])}
+        pieces = {
+            piece
+            for file in found.files
+            for piece in (*vtk.pieces_of(file), *blocks_of(file)[1:], *companions(file))
+        }
         found.containers += pieces
         found.files = sorted(set(found.files) - pieces, key=lambda f: (natural_order(f), f))
         if not found.files:
@@ -49,7 +54,9 @@ class Listing:
         return found
 
     def _add(self, path: Path) -> None:
-        if path.is_dir() and not is_zarr(path):
+        if path.suffix.lower() == ".foam" and is_foam_case(path.parent):
+            self.files.append(path.parent)
+        elif path.is_dir() and not _is_one_dataset(path):
             self._add_folder(path)
         elif path.suffix.lower() == ".tar":
             self.containers.append(path)
@@ -67,7 +74,8 @@ class Listing:
 
     def _add_folder(self, folder: Path) -> None:
         reasons = {file: _why_left_out(file) for file in _walk(folder)}
-        data = [file for file, reason in reasons.items() if not reason]
+        indexed = {other for file in reasons for other in companions(file)}
+        data = [file for file, reason in reasons.items() if not reason and file not in indexed]
         # Beside other data, pictures are plots of it and VTK files are copies for viewing.
         for kind, suffixes in (("a picture", _PICTURES), ("VTK", vtk.SUFFIXES)):
             views = {file for file in data if file.suffix.lower() in suffixes}
@@ -100,9 +108,13 @@ def _matches(text: str) -> list[Path]:
     raise DataError(f"{text} does not exist. Check the path.")
 
 
+def _is_one_dataset(folder: Path) -> bool:
+    return is_zarr(folder) or is_foam_case(folder)
+
+
 def _walk(folder: Path) -> Iterator[Path]:
     for child in sorted(folder.iterdir(), key=natural_order):
-        if child.is_dir() and not (child.name.startswith(".") or is_zarr(child)):
+        if child.is_dir() and not (child.name.startswith(".") or _is_one_dataset(child)):
             yield from _walk(child)
         else:
             yield child
@@ -119,7 +131,7 @@ def _why_left_out(file: Path) -> str:
         suffix in SUFFIXES and not (suffix in _AMBIGUOUS and is_other_format(file))
     ):
         return ""
-    return why_unread(file)
+    return "" if is_mesh_file(file) else why_unread(file)
 
 
 def stamp_of(files: Sequence[Path]) -> str:

@@ -56,3 +56,22 @@ def check_one_level(parts: Sequence[Part]) -> None:
                 f"values. Combine them along a {name} axis, read them separately, or pass $join.",
                 join="samples",
             )
+
+
+def have_same_points(first: Part, second: Part) -> bool:
+    ours, theirs = (
+        {part.description.own_points(name, 0) for name in part.description.variables}
+        for part in (first, second)
+    )
+    return ours == theirs
+
+
+def check_fixed_points(chain: Sequence[Part]) -> None:
+    for part in (part for part in chain if not have_same_points(chain[0], part)):
+        kind = "mesh moves or adapts" if part.contents.mesh else "grid changes"
+        raise DataError(
+            f"The {kind} in time: {part.contents.origin} has other points than "
+            f"{chain[0].contents.origin}. Resample every step on one mesh or grid or, if the files "
+            "are separate runs, pass $join.",
+            join="samples",
+        )

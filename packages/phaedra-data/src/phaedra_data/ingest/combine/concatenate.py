@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -16,6 +16,7 @@ from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import Orientation
 from phaedra_data.core.names import listing
 from phaedra_data.core.places import TILE
+from phaedra_data.core.regridding.points import Regridding
 from phaedra_data.ingest.combine import agreement
 from phaedra_data.ingest.combine.dataset_splits import with_folder_splits
 from phaedra_data.ingest.combine.epochs import with_one_epoch
@@ -43,12 +44,14 @@ class _InSequence:
         return self.readers[member](trajectory - self.starts[member], frame, name)
 
 
-def join(parts: Sequence[Part], how: str) -> tuple[Joined, list[Part]]:
+def join(
+    parts: Sequence[Part], how: str, on_one_grid: Callable[[list[Part]], list[Part]]
+) -> tuple[Joined, list[Part]]:
     """The whole, and the parts that it reads. The others only repeat frames."""
     tiles = how != "time" and (are_tiles(parts) or (how == "samples" and are_swaths(parts)))
     parts = with_one_epoch(as_tiles(parts) if tiles or follow_a_window(parts) else parts)
     agreement.check_one_projection(parts)
-    parts = on_common_centres(parts)
+    parts = on_one_grid(on_common_centres(parts))
     groups: dict[frozenset[str], list[Part]] = defaultdict(list)
     for part in parts:
         groups[frozenset(part.description.channel_names)].append(part)
@@ -89,6 +92,7 @@ def _concatenated(descriptions: Sequence[Description], dim: str) -> xr.Dataset:
 
 
 def _chain(parts: list[Part], first: Description, cache: BlockCache) -> Joined:
+    agreement.check_fixed_points(parts)
     readers = [PartReader(part, first, cache) for part in parts]
     start, splits = parts[0].description, [part.contents.split for part in parts]
     if len(set(splits)) == 1 and splits[0]:
@@ -190,6 +194,7 @@ def _stack(chains: list[Joined]) -> Joined:
         coordinates=coordinates,
         parameters=_stacked_parameters(pieces),
         own_splits=tuple(splits) if len(splits) == sum(counts) else None,
+        regridding=first.regridding and _stacked_points(pieces),
     )
     reader = _InSequence([chain.read for chain in chains], [0, *accumulate(counts)], in_time=False)
     return Joined(description.with_axis(dim), reader)
@@ -204,6 +209,12 @@ def _time_table(pieces: list[Description], dim: str) -> xr.Variable:
         table = table[:, np.minimum(np.arange(longest), piece.lengths[0] - 1)]
         rows += list(np.broadcast_to(table, (len(piece.lengths), longest)))
     return xr.Variable((dim, pieces[0].time_dim), np.stack(rows), known.attrs)
+
+
+def _stacked_points(pieces: list[Description]) -> Regridding:
+    places = [(piece, i) for piece in pieces for i in range(len(piece.lengths))]
+    names = pieces[0].variables
+    return Regridding({n: tuple(piece.own_points(n, i) for piece, i in places) for n in names})
 
 
 def _stacked_parameters(pieces: list[Description]) -> dict[str, tuple[float, ...]]:

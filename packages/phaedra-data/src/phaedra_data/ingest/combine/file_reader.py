@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaedra_data.core.description import Description
+from phaedra_data.core.errors import Remark
 from phaedra_data.core.source import Read
 from phaedra_data.ingest.describe.one_file import Part
 from phaedra_data.ingest.formats import reading
 from phaedra_data.ingest.formats.block_cache import BlockCache
 
-SEPARATELY = "Regrid the files to one grid, or read them separately."
+SEPARATELY = Remark(
+    "Regrid the files to the grid of one of them, with $regrid, or read them separately.",
+    regrid="FILE",
+)
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Joined:
 
 
 class PartReader:
-    """Reads one file's fields, on the grid and under the channel names of the first file."""
+    """Reads one file's fields, laid out as in the first file that has the same points."""
 
     def __init__(self, part: Part, first: Description, cache: BlockCache) -> None:
         self.description, self.cache, self.origin = part.description, cache, part.contents.origin
@@ -28,8 +32,10 @@ class PartReader:
             name: part.contents.dataset.variables[name] for name in self.description.variables
         }
         self.channels = {channel.name: channel for channel in self.description.channels}
+        self.grid = part.contents.own_grid or self.description.grid
+        points = self.description.own_points(self.description.channels[0].variable, 0)
         with reading(self.origin):
-            self.orientation = first.grid.orient(self.description.grid, SEPARATELY)
+            self.orientation = (points or first).grid.orient(self.grid, SEPARATELY)
 
     def __call__(self, trajectory: int, frame: int, name: str) -> np.ndarray:
         channel = self.channels[name]
@@ -40,5 +46,5 @@ class PartReader:
         # A snapshot in a series has a time axis only in its description.
         index = {dim: i for dim, i in place.items() if dim in array.dims}
         with reading(self.origin):
-            field = self.cache.field(channel.variable, array, index, self.description.grid.dims)
+            field = self.cache.field(channel.variable, array, index, self.grid.dims)
         return self.orientation.apply(field)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from phaedra_data.core import times
 from phaedra_data.core.errors import DataError, Remark
+from phaedra_data.ingest.combine.agreement import have_same_points
 from phaedra_data.ingest.combine.file_reader import PartReader
 from phaedra_data.ingest.combine.runs import runs
 from phaedra_data.ingest.contents import step_number
@@ -170,6 +171,8 @@ def _agree(earlier: _Timed, later: _Timed, slack: float) -> bool:
     if abs(earlier.known[ours] - later.known[theirs]) > slack:
         return False
     grid = earlier.found.description
+    if not have_same_points(earlier.found, later.found):
+        return False
     read, other = (PartReader(one.found, grid, BlockCache()) for one in (earlier, later))
     for name in (channel.name for channel in grid.channels if not grid.is_static(channel)):
         a, b = (

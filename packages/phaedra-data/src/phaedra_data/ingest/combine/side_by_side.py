@@ -9,6 +9,7 @@ import xarray as xr
 from phaedra_data.core.description import Description, Variable
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.names import listing
+from phaedra_data.core.regridding.points import Regridding
 from phaedra_data.ingest.combine.file_reader import Joined, Read
 from phaedra_data.ingest.formats.vtk import dump_number
 
@@ -59,6 +60,9 @@ def merge(stacks: list[Joined]) -> Joined:
             parameters={n: v * repeats for n, v in added.parameters.items()}
             | dict(merged.parameters),
         )
+        if merged.regridding and added.regridding:
+            more = {name: each * repeats for name, each in added.regridding.points.items()}
+            merged = replace(merged, regridding=Regridding({**merged.regridding.points, **more}))
         members |= dict.fromkeys(added.channel_names, member)
     return Joined(merged, _SideBySide(members))
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from phaedra_data.core.errors import DataError
 from phaedra_data.core.places import TILE
 from phaedra_data.core.projections import GRID_MAPPING, TRANSFORM, same_projection
 from phaedra_data.ingest.describe.one_file import Part
@@ -24,12 +23,7 @@ def are_swaths(parts: Sequence[Part]) -> bool:
     grids = [part.description.grid for part in parts]
     if not all(grid.places and grid.places.auxiliary for grid in grids):
         return False
-    try:
-        for grid in grids[1:]:
-            grids[0].orient(grid, "")
-    except DataError:
-        return True
-    return False
+    return not all(map(grids[0].is_like, grids[1:]))
 
 
 def _mixed(parts: Sequence[Part]) -> bool:

@@ -70,7 +70,8 @@ def describe(contents: Contents, options: ReadOptions) -> tuple[Contents, Descri
     contents = _with_rank_hint(replace(contents, dataset=dataset).skipping(apart), fields, roles)
     samples = {dim: dataset.sizes[dim] for dim in sample_dims}
     count, length = math.prod(samples.values()), dataset.sizes[time_dim] if time_dim else 1
-    _check_sizes(dataset, fields, count, length)
+    if contents.mesh is None:
+        _check_sizes(dataset, fields, count, length)
     wraps = {dim: _stated_periodic(dataset, dim, fields.space, contents) for dim in fields.space}
     return contents, Description(
         variables={name: _variable(dataset.variables[name]) for name in fields.dims},

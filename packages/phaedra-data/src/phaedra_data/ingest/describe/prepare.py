@@ -16,6 +16,10 @@ from phaedra_data.ingest.describe.values import decoded
 from phaedra_data.ingest.formats import read_tree, reading
 from phaedra_data.ingest.formats.tree import NAMELESS, within_limits
 from phaedra_data.ingest.layouts import recognise, recognise_groups
+from phaedra_data.ingest.layouts.meshes import WITHOUT_ITS_MESH
+from phaedra_data.ingest.meshes.solver_files import XDMF, mesh_format
+from phaedra_data.ingest.meshes.solver_output import read_mesh
+from phaedra_data.ingest.meshes.xdmf import read_xdmf
 from phaedra_data.ingest.options import ReadOptions
 from phaedra_data.ingest.paths import Listing
 
@@ -27,11 +31,14 @@ def load_contents(listing: Listing, options: ReadOptions) -> Iterator[Contents]:
         with reading(file):
             found = _contents_of(file, _array_name(file, stems, options), options)
         if file in listing.times:
-            found = [replace(c, dataset=c.dataset.assign(time=listing.times[file])) for c in found]
+            time, run = listing.times[file]
+            found = [replace(c, dataset=c.dataset.assign(time=time), folder=run) for c in found]
         yield from found
 
 
 def _contents_of(file: Path, array_name: str, options: ReadOptions) -> list[Contents]:
+    if kind := mesh_format(file):
+        return read_xdmf(file) if kind == XDMF else [read_mesh(file, kind)]
     tree = {path: within_limits(group) for path, group in read_tree(file).items()}
     if known := recognise_groups(tree, options):
         return [replace(known, origin=str(file), folder=str(file.parent))]
@@ -65,6 +72,9 @@ def prepare(contents: Contents, options: ReadOptions) -> Contents:
         raise DataError(
             f"$rename gives the name {taken.pop()}, which is in use. Choose another.", rename=...
         )
-    contents = name_axes(replace(contents, dataset=contents.dataset.rename(renames)), options)
+    contents = replace(contents, dataset=contents.dataset.rename(renames))
+    if contents.mesh or contents.layout == WITHOUT_ITS_MESH:
+        return contents
+    contents = name_axes(contents, options)
     roles = axis_roles(contents.dataset, options)
     return replace(contents, dataset=with_time_coordinates(contents.dataset, roles, options.rank))

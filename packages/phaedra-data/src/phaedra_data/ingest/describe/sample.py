@@ -19,9 +19,13 @@ _MOST_PAIRS = {1: 32, 2: 8, 3: 4}
 
 @dataclass
 class Sample:
-    """Pairs of consecutive frames, spread over the trajectories and over time."""
+    """Pairs of consecutive frames, spread over the trajectories and over time.
+
+    With `own`, they lie on the files' own grids, where no interpolation has smoothed them.
+    """
 
     source: Source
+    own: bool = False
     _read: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -52,7 +56,8 @@ class Sample:
             if not self.can_hold(len(self._read) + 1):
                 self._read.clear()
             try:
-                read = [[self.source.field(i, t, name) for t in times] for i, times in self.places]
+                field = self.source.own_field if self.own else self.source.field
+                read = [[field(i, t, name) for t in times] for i, times in self.places]
             except DataError:
                 # Whoever reads that frame gets the message.
                 read = []

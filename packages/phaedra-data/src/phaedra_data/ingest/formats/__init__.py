@@ -20,7 +20,9 @@ from phaedra_data.ingest.formats import (
 from phaedra_data.ingest.formats.tree import Tree
 from phaedra_data.ingest.formats.unread import unread_format
 
-FORMATS = "NetCDF, HDF5, Zarr, GRIB, GeoTIFF, PNG, JPEG, VTK, MATLAB, .npy, .npz or .pt"
+FORMATS = (
+    "NetCDF, HDF5, Zarr, GRIB, GeoTIFF, PNG, JPEG, VTK, XDMF, Exodus, MATLAB, .npy, .npz or .pt"
+)
 SUFFIXES = {
     *(".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5", ".hdf", ".hdf5", ".he5", ".zip", ".tar"),
     *(".grib", ".grib1", ".grib2", ".grb", ".grb2", ".tif", ".tiff", ".png", ".jpg", ".jpeg"),

@@ -5,8 +5,7 @@ from pathlib import Path
 
 _AS_NETCDF = "and save its arrays as NetCDF or .npy"
 _UNPACK = "unpack it, and name what is inside"
-_INTERPOLATE = "interpolate it to a regular grid, and save that as NetCDF or .vti"
-_XDMF_MESH = "the XDMF index of an unstructured mesh"
+_INTERPOLATE = "save it as .vtu with ParaView or meshio, or interpolate it to a regular grid"
 _TABLE = "load it with pandas.read_csv or numpy.loadtxt, and save the grid as NetCDF or .npy"
 
 # A pattern of the first bytes, the format, and the remedy.
@@ -38,11 +37,9 @@ _BY_CONTENT = [
     (rb"7z\xbc\xaf|Rar!|.{257}ustar", "an archive", _UNPACK),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),
     (rb"version https://git-lfs", "a Git LFS pointer, not the data", "run git lfs pull"),
-    (rb".*<VTKFile[^>]*type=.P?(?:Unstr|Poly)", "an unstructured VTK mesh", _INTERPOLATE),
-    (rb".*<VTKFile", "VTK data that is not one structured grid", _INTERPOLATE),
-    (rb".*<Xdmf.*Topology[^>]*=.(?:Tri|Quad|Tet|Hex|Poly|Mixed)", _XDMF_MESH, _INTERPOLATE),
+    (rb".*<VTKFile", "VTK data that is not one grid or mesh", _INTERPOLATE),
     (rb".*<Xdmf", "an XDMF index", "name the HDF5 files that it lists"),
-    (rb".*FoamFile", "an OpenFOAM file", _INTERPOLATE),
+    (rb".*FoamFile", "an OpenFOAM file", "name the folder of its case, with constant/polyMesh"),
     (rb"\$(?:MeshFormat|NOD)", "an unstructured Gmsh mesh", _INTERPOLATE),
     (rb"(?:%[^\n]*\n|\s)*NDIME\s*=", "an unstructured SU2 mesh", _INTERPOLATE),
     (rb"\s*MeshVersionFormatted", "an unstructured Medit mesh", _INTERPOLATE),

@@ -18,13 +18,12 @@ from phaedra_data.core.names import component_name
 from phaedra_data.ingest.formats.tree import Tree, lazy_variable, optional_module, with_dims
 from phaedra_data.ingest.formats.vtk_blocks import EDGES, assembled, blocks_of
 
-_IN_PIECES = {".pvti", ".pvtr", ".pvts"}
-SUFFIXES = {".vtk", ".vti", ".vtr", ".vts", ".pvd", *_IN_PIECES}
+_IN_PIECES = {".pvti", ".pvtr", ".pvts", ".pvtu", ".pvtp"}
+SUFFIXES = {".vtk", ".vti", ".vtr", ".vts", ".vtu", ".vtp", ".pvd", *_IN_PIECES}
 SIGNATURE = (
     rb"# vtk DataFile|(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*"
     rb"<VTKFile[^>]*type=.P?(?:ImageData|RectilinearGrid|StructuredGrid)"
 )
-_LEGACY_MESH = re.compile(rb"DATASET\s+(?:UNSTRUCTURED_GRID|POLYDATA)", re.IGNORECASE)
 # Athena and others state the time in a legacy file's second line.
 _TITLE_TIME = re.compile(rb"# vtk.*\n.*\btime\s*=\s*([-+]?[\d.]*\d(?:e[-+]?\d+)?)", re.IGNORECASE)
 _SYMMETRIC_TENSOR: list[tuple[int, ...]] = [(0, 0), (1, 1), (2, 2), (0, 1), (1, 2), (0, 2)]
@@ -32,10 +31,12 @@ _COMPONENTS: dict[int, list[tuple[int, ...]]] = {1: [()], 2: [(0,), (1,)], 3: [(
 _COMPONENTS |= {6: _SYMMETRIC_TENSOR, 9: list(np.ndindex(3, 3))}
 
 
-def series_of(index: Path) -> dict[Path, float]:
-    """The files of a ParaView collection, with their times."""
-    entries = ElementTree.parse(index).iter("DataSet")
-    return {index.parent / e.attrib["file"]: float(e.get("timestep", 0)) for e in entries}
+def series_of(index: Path) -> dict[Path, tuple[float, str]]:
+    """The files of a ParaView collection, each with its time and a name for its run."""
+    return {
+        index.parent / e.attrib["file"]: (float(e.get("timestep", 0)), f"{index}/{e.get('group')}")
+        for e in ElementTree.parse(index).iter("DataSet")
+    }
 
 
 def pieces_of(file: Path) -> list[Path]:
@@ -96,7 +97,7 @@ def _dataset(path: Path) -> xr.Dataset:
     for held, axes, fewer in ((cells, dims, 1), (points, corners, 0)):
         for name, values in held.items():
             shaped = values.reshape(*(sizes[dim] - fewer for dim in dims), -1)
-            for i, label in enumerate(_component_names(name, shaped.shape[-1])):
+            for i, label in enumerate(component_names(name, shaped.shape[-1])):
                 dataset[f"{label}_node" if label in dataset else label] = axes, shaped[..., i]
     for dim, corner in zip(dims, corners, strict=True):
         axis = "xyz".index(dim)
@@ -110,25 +111,27 @@ def _dataset(path: Path) -> xr.Dataset:
         centres = xr.Variable(dim, (nodes[1:] + nodes[:-1]) / 2, encoding={EDGES: nodes})
         dataset.coords.update({dim: centres} if cells else {})
         dataset.coords.update({corner: nodes} if points else {})
-    if stated := _TITLE_TIME.match(head):
-        dataset["time"] = float(stated[1])
+    if (stated := title_time(path)) is not None:
+        dataset["time"] = stated
     for name, values in arrays(grid.GetFieldData()).items():
         if values.size == 1:
             dataset["time" if name.lower() in ("time", "timevalue") else name] = values.item()
     return dataset
 
 
-def _component_names(name: str, count: int) -> list[str]:
+def title_time(path: Path) -> float | None:
+    with path.open("rb") as file:
+        stated = _TITLE_TIME.match(file.read(4096))
+    return stated and float(stated[1])
+
+
+def component_names(name: str, count: int) -> list[str]:
     if count in _COMPONENTS:
         return [component_name(name, index) for index in _COMPONENTS[count]]
     return [f"{name}_{i}" for i in range(count)]
 
 
 def _grid(path: Path, head: bytes) -> Any:
-    if _LEGACY_MESH.search(head):
-        raise DataError(
-            "It is an unstructured VTK mesh. Resample it to an image in ParaView, and save a .vti."
-        )
     stated = re.search(rb'DIMENSIONS\s+([\d ]+)|WholeExtent="([-\d\s]+)', head)
     numbers = [int(word) for word in (stated[1] or stated[2]).split()] if stated else []
     sides = numbers if len(numbers) != 6 else np.diff(np.reshape(numbers, (3, 2))).ravel().tolist()
@@ -144,13 +147,13 @@ def _grid(path: Path, head: bytes) -> Any:
     else:
         reader = optional_module("vtkmodules.vtkIOXML", "vtk").vtkXMLGenericDataObjectReader()
     reader.SetFileName(str(path))
-    with _raising_complaints():
+    with raising_complaints():
         reader.Update()
     return reader.GetOutput()
 
 
 @contextmanager
-def _raising_complaints() -> Iterator[None]:
+def raising_complaints(warnings: bool = True) -> Iterator[None]:
     """VTK prints what went wrong, and goes on with arrays that were never filled."""
     from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 
@@ -163,5 +166,6 @@ def _raising_complaints() -> Iterator[None]:
     finally:
         vtkOutputWindow.SetInstance(before)
         vtkLogger.SetStderrVerbosity(verbosity)
-    if complaint := window.GetOutput().strip():
+    complaint = window.GetOutput().strip()
+    if complaint := complaint if warnings else "".join(complaint.partition("ERROR")[1:]):
         raise ValueError(complaint.splitlines()[:2][-1])

@@ -38,8 +38,8 @@ def recognise_groups(tree: Tree, options: ReadOptions) -> Contents | None:
 def recognise(contents: Contents, options: ReadOptions) -> Contents:
     if contents.layout:
         return contents
-    if unread := meshes.mesh(contents, options):
-        return unread
+    if found := meshes.mesh(contents, options):
+        return found
     if options.dims:
         # Its licence holds whatever the axes are called.
         return replace(contents, layout=pdegym.NAME) if pdegym.pdegym(contents) else contents

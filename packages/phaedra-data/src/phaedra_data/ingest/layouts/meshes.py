@@ -1,15 +1,17 @@
 """Unstructured meshes and point clouds, whose tables of nodes and cells would pass for planes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from phaedra_data.core.axes import HORIZONTAL, role_of
+from phaedra_data.core.axes import HORIZONTAL, VERTICAL, role_of
 from phaedra_data.core.errors import Remark
 from phaedra_data.ingest.axes.unnamed import SMALLEST_GUESSED_SIDE
 from phaedra_data.ingest.contents import Contents
+from phaedra_data.ingest.meshes.lists import listed_mesh
 from phaedra_data.ingest.options import ReadOptions
 
 # What marks each format: an array's path, "axis NAME", or an attribute as "NAME=VALUE".
@@ -38,23 +40,64 @@ _CELLS = re.compile(r"(?:.*[/_])?(?:cells|elem|faces|tri|topology|connect).*", r
 # From the two ends of an edge to the nodes of a quadratic hexahedron.
 _CORNERS = range(2, 28)
 _FEWEST_NODES, _ROWS_CHECKED = 8, 2**12
-_REMEDY = "Interpolate it to a regular grid, and save that as NetCDF or .vti"
+WITHOUT_ITS_MESH = "fields without their mesh"
+_REMEDY = (
+    "Give its grid file or its XDMF index with it, save it as .vtu, or interpolate it to a regular "
+    "grid"
+)
 
 
 def mesh(contents: Contents, options: ReadOptions) -> Contents | None:
-    """Nothing of a mesh is read. A regular grid that was made from one may keep its marks."""
+    """None if it is no mesh. A regular grid that was made from one may keep its marks."""
     dataset = contents.dataset
     for dims in {array.dims for array in dataset.data_vars.variables.values()}:
         if {"x", "y"} <= {role_of(dataset, dim) for dim in dims}:
             return None
     kind = _named_format(dataset)
+    if options.rank > 1 and (listed := listed_mesh(dataset)):
+        layout = (
+            (kind or "a list of places").split(" ", 1)[1].replace("file of an unstructured ", "")
+        )
+        return replace(contents, mesh=listed, layout=layout)
     if kind is None and not options.dims:
         kind = _unnamed_format(dataset, options.rank)
     if kind is None:
         return None
-    reason = Remark(f"it is {kind}, which is not read. {_REMEDY}")
+    reason = Remark(f"it is {kind}, which is not read by itself. {_REMEDY}")
     largest = max(dataset.variables, key=lambda name: dataset.variables[name].size, default="mesh")
-    return replace(contents, dataset=xr.Dataset()).skipping({str(largest): reason})
+    return replace(contents, layout=WITHOUT_ITS_MESH).skipping({str(largest): reason})
+
+
+def with_lent_meshes(files: Sequence[Contents], options: ReadOptions) -> list[Contents]:
+    """ICON and MPAS keep the mesh in a file of its own, whose fields are read if asked for."""
+    lenders, found, used = [contents for contents in files if contents.mesh], [], set()
+    for contents in (contents for contents in files if not contents.mesh):
+        for lender in lenders:
+            if renames := _counterparts(contents.dataset, lender):
+                dataset, mesh = contents.dataset.rename_dims(_changed(renames)), lender.mesh
+                contents = replace(contents, dataset=dataset, mesh=mesh, layout=lender.layout)
+                contents = replace(contents, skipped={})
+                used.add(lender.origin)
+                break
+        found.append(contents)
+    kept = (c for c in lenders if c.origin not in used or options.variables)
+    return [*found, *kept]
+
+
+def _counterparts(dataset: xr.Dataset, lender: Contents) -> dict[str, str]:
+    """The mesh's axis for each of the dataset's that is as long."""
+    mesh = lender.mesh
+    if mesh is None or mesh.coordinates is None:
+        return {}
+    sizes = {
+        mesh.count(place): dim for place, dim in mesh.dims.items() if dim in lender.dataset.dims
+    }
+    lists = {str(dim): size for dim, size in dataset.sizes.items() if dim not in dataset.coords}
+    return {dim: sizes[size] for dim, size in lists.items() if size in sizes}
+
+
+def _changed(renames: dict[str, str]) -> dict[str, str]:
+    return {old: new for old, new in renames.items() if old != new}
 
 
 def _named_format(dataset: xr.Dataset) -> str | None:
@@ -80,6 +123,11 @@ def _unnamed_format(dataset: xr.Dataset, rank: int) -> str | None:
     if any(_CELLS.fullmatch(name) for name, v in arrays.items() if v.dtype.kind != "f"):
         # Training sets keep a mesh for each sample or frame.
         arrays = {name: v[0] if v.ndim == 3 and v.size else v for name, v in arrays.items()}
+    # The values along an axis label it, and a table between two such axes is a field.
+    labelled = {dim for dim in dataset.coords if role_of(dataset, dim) in (*HORIZONTAL, *VERTICAL)}
+    arrays = {
+        n: v for n, v in arrays.items() if n not in dataset.dims and not labelled >= {*v.dims}
+    }
     floats = {name: v for name, v in arrays.items() if v.dtype.kind == "f"}
     tables = {n: v for n, v in floats.items() if v.ndim == 2 and min(v.shape) in (2, 3)}
     columns = (array for array in floats.values() if array.size in array.shape)

@@ -58,5 +58,6 @@ def subset(joined: Joined, options: ReadOptions) -> Joined:
             name: tuple(values[i] for i in chosen) for name, values in old.parameters.items()
         },
         own_splits=old.own_splits and tuple(old.own_splits[i] for i in chosen),
+        regridding=old.regridding and old.regridding.of(chosen),
     )
     return Joined(description, _Subset(joined.read, chosen, frames))

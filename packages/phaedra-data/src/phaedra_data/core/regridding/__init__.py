@@ -1,0 +1,1 @@
+"""Sparse maps between the points that a file has and the even grid that its fields are read on."""

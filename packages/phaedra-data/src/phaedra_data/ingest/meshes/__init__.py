@@ -1,0 +1,1 @@
+"""Reads unstructured meshes: engineering solvers' files, and lists of latitudes and longitudes."""
