@@ -39,7 +39,7 @@ def test_every_file_of_a_folder_is_read_or_named(tmp_path, series):
         (b"\x1f\x8b\x08\0", "gzip"),
         (b"\x80\x04\x95\0", "pickle"),
         (b'<?xml version="1.0"?>\n<VTKFile type="UnstructuredGrid">', "VTK"),
-        (b"# vtk DataFile Version 3.0\nmesh\nASCII\nDATASET POLYDATA\n", "unstructured VTK"),
+        (b"# vtk DataFile Version 3.0\nmesh\nASCII\nDATASET POLYDATA\n", "unstructured legacy VTK"),
         (b"\0\1\2\3", "raw binary"),
     ],
 )

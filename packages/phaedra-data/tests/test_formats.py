@@ -13,7 +13,7 @@ import xarray as xr
 import zarr
 from PIL import Image
 
-from phaedra_data import DataError, DataWarning, open_source
+from phaedra_data import DataError, open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
@@ -207,12 +207,9 @@ def test_bad_values_and_grids(series, noise):
     with pytest.raises(DataError, match="unstructured"):
         open_source(
             xr.Dataset(
-                {"u": (("k", "m"), noise(20, 50))},
-                {"lat": ("m", noise(50)), "lon": ("m", noise(50))},
+                {"u": (("k", "m"), noise(20, 50))}, {"y": ("m", noise(50)), "x": ("m", noise(50))}
             )
         )
-    with pytest.warns(DataWarning, match="stretched"):
-        open_source(dataset.assign_coords(x=np.arange(6.0) ** 2))
 
 
 def test_a_complex_matlab_array_is_skipped_and_not_cut_to_its_real_part(tmp_path, noise):

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.spatial import Delaunay, SphericalVoronoi
 
 from phaedra_data import DataError, Description, open_source
+from phaedra_data.export import paraview
 from phaedra_data.ingest.regrid.loss import regridding_loss
 
 vtk = pytest.importorskip("vtkmodules.all")
@@ -361,3 +362,51 @@ def test_a_reduced_gaussian_grid(tmp_path, whole):
     places = grid_points(source)
     np.testing.assert_allclose(source.field(0, 0, "t"), on_globe(*places.T[:2]).T, atol=0.003)
     np.testing.assert_allclose(whole(source).t, values, atol=0.003)
+
+
+def exported(source, out):
+    names = source.description.channel_names
+    fields = ((*at, n, source.field(*at, n)) for at in source.frames() for n in names)
+    (room := out.parent / "room").mkdir()
+    if out.suffix == ".pvd":
+        paraview.write_collection(out, room, "room", source.description, fields)
+    else:
+        paraview.write_xdmf(out, room / "a.h5", "room/a.h5", source.description, fields)
+    return out
+
+
+@pytest.mark.parametrize("suffix", [".pvd", ".xdmf"])
+@pytest.mark.parametrize("frames", [1, 2])
+def test_runs_are_written_on_their_own_meshes(tmp_path, whole, suffix, frames):
+    for run, (points, cells) in enumerate([holed(12, 0.1), holed(12, 0.3)]):
+        for frame in range(frames):
+            arrays = {
+                "on_nodes": {"v": points + frame},
+                "on_cells": {"p": points[cells, 0].mean(1)},
+            }
+            write(tmp_path / f"{run}/step_{frame}.vtu", points, cells, **arrays)
+    source = open_source([tmp_path / "0", tmp_path / "1"])
+    again = open_source(exported(source, tmp_path / f"out{suffix}"))
+    assert again.description.lengths == (frames, frames)
+    np.testing.assert_allclose(
+        again.own_field(1, frames - 1, "v_y"), points[:, 1] + frame, atol=1e-4
+    )
+    np.testing.assert_allclose(again.own_field(1, 0, "p"), points[cells, 0].mean(1), atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["grid", "polygons"])
+def test_vtk_reads_the_xdmf_that_is_written(tmp_path, series, kind):
+    data = series([0.0, 0.5])
+    if kind == "polygons":
+        north, _, corner_north, corner_east, table = ocean()
+        data = xr.Dataset({"u": (("time", "nCells"), north * [[1], [2]])}, {"time": [0.0, 0.5]})
+        data = data.assign(latVertex=("v", corner_north), lonVertex=("v", corner_east))
+        data["verticesOnCell"] = ("nCells", "most"), table + 1
+    reader = vtk.vtkXdmfReader()
+    reader.SetFileName(str(exported(open_source(data), tmp_path / "out.xdmf")))
+    reader.UpdateTimeStep(0.5)
+    grid = reader.GetOutputDataObject(0)
+    values = (grid.GetPointData() if kind == "grid" else grid.GetCellData()).GetArray("u")
+    np.testing.assert_allclose(support.vtk_to_numpy(values), data.u[1].values.ravel(), atol=0.1)
+    corners = [grid.GetCell(0).GetPointId(i) for i in range(grid.GetCell(0).GetNumberOfPoints())]
+    assert corners == ([0, 8, 9, 1] if kind == "grid" else [i for i in table[0] if i >= 0])

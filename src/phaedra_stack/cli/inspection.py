@@ -6,6 +6,7 @@ from datetime import timedelta
 from phaedra_data import Description, Source, split_source
 from phaedra_data.core.names import listing
 from phaedra_data.core.times import is_calendar
+from phaedra_data.ingest.regrid.loss import regridding_loss
 from phaedra_stack.cli.printing import say, table
 from phaedra_stack.cli.spelling import with_flags
 
@@ -32,6 +33,7 @@ def source(opened: Source) -> None:
         ["Files", listing(dict.fromkeys(description.origins), 4), "--join"],
         ["Layout", opened.layout or "general", ""],
         ["Grid", str(description.grid), "--dims, --select, --rank"],
+        ["Regridded", _regridding(opened), "--regrid"],
         ["Periodic", (listing(wrapping) or "no") + _boundary_basis(description), "--periodic"],
         [
             "Trajectories",
@@ -59,6 +61,14 @@ def source(opened: Source) -> None:
         say(f"  {name}: {with_flags(why)}")
     for note in opened.notes:
         say(f"\n{with_flags(note)}")
+
+
+def _regridding(opened: Source) -> str:
+    if (regridding := opened.description.regridding) is None:
+        return "no"
+    loss = max(regridding_loss(opened).values(), default=0)
+    verdict = "; too graded for any grid" * regridding.too_graded
+    return f"from {regridding}, losing up to {loss:.2g}% of a deviation{verdict}"
 
 
 def _boundary_basis(description: Description) -> str:

@@ -9,6 +9,7 @@ from phaedra_stack.evaluation.notes import SHOWN_WINDOW, notes_on
 
 _COLUMNS = {"nmae": "nMAE", "nrmse": "nRMSE", "max_error": "max"}
 _COLUMNS |= {"local_variance_error": "local variance", "min_coherence": "coherence"}
+_COLUMNS |= {"regridding_nrmse": "nRMSE of regridding"}
 _BASELINES = {
     "other_model": "other model",
     **{name: name for name in ("persistence", "nearest", "cubic", "tokenizer", "climatology")},

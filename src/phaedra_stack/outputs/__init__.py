@@ -5,6 +5,7 @@ the caller says `overwrite`; then only the named file, or the files that an earl
 and never an input.
 """
 
+from phaedra_stack.outputs.fields import new_fields
 from phaedra_stack.outputs.files import check_file, new_file, new_files
 from phaedra_stack.outputs.folders import (
     check_folder,
@@ -31,6 +32,7 @@ __all__ = [
     "explaining_failed_writes",
     "follow_umask",
     "locked",
+    "new_fields",
     "new_file",
     "new_files",
     "remove",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from phaedra_data import TokenStore, write_netcdf
+from phaedra_data import TokenStore
 from phaedra_data.core.description import Channel
 from phaedra_data.core.progress import progress
 from phaedra_data.export.writer import Field
@@ -51,10 +51,10 @@ def decode_store(
     tokenizer: str | Path | PhaedraTokenizer | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Writes a NetCDF file with the names, axes, coordinates, attributes and holes of the input."""
-    with outputs.new_file(out, overwrite, [store, tokenizer]) as draft:
+    """Writes a file with the names, axes, coordinates, attributes and holes of the input."""
+    with outputs.new_fields(out, overwrite, [store, tokenizer]) as write:
         codec = ChannelCodec(tokenizer_of(store, tokenizer), store.description)
-        write_netcdf(draft, store.description, _fields(store, codec))
+        write(store.description, _fields(store, codec))
 
 
 def decode_lazily(

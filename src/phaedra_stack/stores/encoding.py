@@ -38,6 +38,7 @@ from phaedra_stack.stores.correcting import Corrector
 from phaedra_stack.stores.fidelity import Tally, warn_of_large_errors
 from phaedra_stack.stores.max_errors import MaxErrorLike, max_errors
 from phaedra_stack.stores.provenance import terms_of, variable_table
+from phaedra_stack.stores.regridded import checked_loss
 from phaedra_stack.stores.rows import Place, RowEncoder
 from phaedra_stack.stores.statistics import StatisticsLike, load_statistics
 from phaedra_tokenizer import PhaedraTokenizer, bundled_names
@@ -64,7 +65,7 @@ def encode_source(
     """Writes the store `out`, and returns the error with which each channel decodes.
 
     The work is kept in `<out>.partial` until it is whole. The authors' token files are imported
-    as they are, and have no error to report.
+    as they are, and have no error to report. What a regridding loses is `regridding_nrmse`.
 
     Args:
         tokenizer: By default, the smallest bundled one that keeps a sample of the data.
@@ -81,6 +82,7 @@ def encode_source(
                 outputs.claimed_folder(out, outputs.STORE, overwrite, inputs)
             )
         )
+        lost = checked_loss(source, max_error)
         asked = _planned(source, tokenizer, statistics, split, augment, effort, max_error)
         plan = on_main(
             lambda: unfinished.begin(
@@ -99,7 +101,10 @@ def encode_source(
                 unfinished.discard(partial)
             raise
         processes().wait_for_everyone()
-        return on_main(lambda: _finish(job, writer, out))
+        errors = on_main(lambda: _finish(job, writer, out))
+    for name, loss in lost.items():
+        errors.add(name, {"regridding_nrmse": loss})
+    return errors
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from xarray.core import indexing
 from phaedra_data import Description
 from phaedra_data.core.angles import Rejoined
 from phaedra_data.core.description import Channel
+from phaedra_data.export.own_points import Restored
 from phaedra_data.export.writer import axis_sizes, with_parameters
 from phaedra_stack.stores.channels import batch_shape
 
@@ -24,17 +25,25 @@ ReadFrames = Callable[[Channel, Sequence[tuple[int, int]]], np.ndarray]
 
 def lazy_dataset(description: Description, read: ReadFrames) -> xr.Dataset:
     """What `write_netcdf` would write. As for a file, `load()` keeps the values."""
-    rejoined = Rejoined(description)
+    step, restored = batch_shape(description)[1], Restored(description)
+    rejoined, read = Rejoined(restored.description), partial(_read_restored, restored, read)
     description, read = rejoined.description, partial(_read_rejoined, rejoined, read)
     lock, variables = SerializableLock(), {}
     for name, variable in description.variables.items():
-        array = _Fields(description, name, read, lock)
+        array = _Fields(description, name, read, lock, step)
         attrs = dict(variable.attrs)
         if all(channel.non_negative for channel in array.channels.values()):
             attrs["valid_min"] = array.dtype.type(0)
         lazy: Any = indexing.LazilyIndexedArray(array)
         variables[name] = xr.Variable(variable.dims, indexing.CopyOnWriteArray(lazy), attrs)
     return with_parameters(description).assign(variables)
+
+
+def _read_restored(
+    restored: Restored, read: ReadFrames, channel: Channel, frames: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    pairs = zip(frames, read(channel, frames), strict=True)
+    return np.stack([restored.values(run, channel.name, field) for (run, _), field in pairs])
 
 
 def _read_rejoined(
@@ -46,11 +55,14 @@ def _read_rejoined(
 class _Fields(BackendArray):
     """One variable. It is NaN past the end of a trajectory that is shorter than the others."""
 
-    def __init__(self, description: Description, name: str, read: ReadFrames, lock: Any) -> None:
+    def __init__(
+        self, description: Description, name: str, read: ReadFrames, lock: Any, step: int
+    ) -> None:
         variable, sizes = description.variables[name], axis_sizes(description)
         self.description, self.read, self.lock, self.dims = description, read, lock, variable.dims
         self.shape, self.dtype = tuple(sizes[dim] for dim in self.dims), np.dtype(variable.dtype)
         mine = [c for c in (*description.channels, *description.masks) if c.variable == name]
+        self.step = step
         self.levels = list(mine[0].index)
         self.channels = {tuple(c.index[dim] for dim in self.levels): c for c in mine}
 
@@ -59,7 +71,7 @@ class _Fields(BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._values)
 
     def _values(self, key: tuple[Any, ...]) -> np.ndarray:
-        grid = self.description.grid.dims
+        grid = [dim for dim in self.description.grid.dims if dim in self.dims]
         keys = dict(zip(self.dims, key, strict=True))
         picked = {
             d: np.atleast_1d(np.arange(n)[keys[d]])
@@ -73,10 +85,9 @@ class _Fields(BackendArray):
             channel = self.channels.get(tuple(at.get(dim, 0) for dim in self.levels))
             if channel and (frame := self._frame(at)):
                 wanted[channel.name].append((slot, frame, channel))
-        step = batch_shape(self.description)[1]
         for places in wanted.values():
-            for first in range(0, len(places), step):
-                slots, frames, channels = zip(*places[first : first + step], strict=True)
+            for first in range(0, len(places), self.step):
+                slots, frames, channels = zip(*places[first : first + self.step], strict=True)
                 # A store's cache is not for several threads, such as dask's.
                 with self.lock:
                     fields = self.read(channels[0], frames)

@@ -1,6 +1,7 @@
 """A token store that can also decode and publish itself."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -101,6 +102,9 @@ class TokenStore(phaedra_data.TokenStore):
 
     def _as_dataset(self, fields: np.ndarray, rows: list[Row]) -> xr.Dataset:
         description, start = self.description, rows[0].frame
+        if rows[0].symmetry:
+            # A mirrored copy fits no mesh, so it stays on the grid.
+            description = replace(description, regridding=None)
         arrays = dict(zip(description.channel_names, fields.swapaxes(0, 1), strict=True))
         for m, mask in enumerate(description.masks):
             arrays[mask.name] = np.stack([row.masks[m] for row in rows if row.masks is not None])
