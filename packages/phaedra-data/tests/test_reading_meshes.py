@@ -294,6 +294,10 @@ def test_an_openfoam_case_that_is_one_cell_thick_is_a_plane(tmp_path):
         source = open_source(path)
         assert (source.field(0, 0, "p") == 3).all()
         np.testing.assert_allclose(source.field(0, 1, "p").ravel(), range(12), atol=1e-5)
+    save("system/fvSchemes", "dictionary", "ddtSchemes { default steadyState; }")
+    steady = open_source((tmp_path / "case").rename(tmp_path / "steady"))
+    assert steady.description.time_dim is None
+    np.testing.assert_allclose(steady.field(0, 0, "p").ravel(), range(12), atol=1e-5)
 
 
 def on_globe(north, east):

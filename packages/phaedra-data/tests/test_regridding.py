@@ -143,3 +143,16 @@ def test_runs_at_several_resolutions_are_samples(tmp_path, save):
 def test_a_grid_that_cannot_be_had_is_refused(series, regrid, cause):
     with pytest.raises(DataError, match=cause):
         open_source(series([0, 1]), regrid=regrid)
+
+
+def test_rounded_coordinates_are_no_stretched_grid():
+    data = plane((np.arange(30) / 12).round(2), centres(8))
+    np.testing.assert_array_equal(open_source(data).field(0, 0, "u"), data.u[0])
+
+
+def test_a_region_across_the_zero_meridian_is_not_bridged(weather, whole):
+    region = weather.sel(longitude=[0, 30, 60, 300, 330])
+    source = open_source(region)
+    assert list(points_of(source)[1]) == [-60, -30, 0, 30, 60]
+    np.testing.assert_array_equal(source.field(0, 0, "z"), region.z.roll(longitude=2))
+    np.testing.assert_array_equal(whole(source).z, region.z)

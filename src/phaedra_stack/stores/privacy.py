@@ -24,7 +24,7 @@ _CREDIT = re.compile(
 
 
 def shareable(description: Description) -> Description:
-    """Returns the description without folders, processing history or contact details."""
+    """Returns the description without folders, history, contact details or a study's meshes."""
     coordinates = description.coordinates.copy()
     coordinates.attrs = _public_attributes(coordinates.attrs)
     for name, variable in list(coordinates.variables.items()):
@@ -44,7 +44,16 @@ def shareable(description: Description) -> Description:
         for name, variable in description.variables.items()
     }
     origins = tuple(map(file_name, description.origins))
-    return replace(description, variables=variables, coordinates=coordinates, origins=origins)
+    # A model needs none of the shapes that it learnt from.
+    regridding = description.regridding
+    regridding = regridding if regridding and len(regridding.meshes) < 2 else None
+    return replace(
+        description,
+        variables=variables,
+        coordinates=coordinates,
+        origins=origins,
+        regridding=regridding,
+    )
 
 
 def _public_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:

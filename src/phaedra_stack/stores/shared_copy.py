@@ -24,7 +24,9 @@ from phaedra_tokenizer.sharing.privacy import file_name
 
 def shared_copy(store: TokenStore, folder: Path) -> tuple[Manifest, dict[str, Path]]:
     """Writes the files that must change into `folder`. Returns the manifest and every file."""
-    local, shared = store.description, shareable(store.description)
+    local = store.description
+    # A store's meshes are a part of its data.
+    shared = replace(shareable(local), regridding=local.regridding)
     rewritten = []
     if shared.digest() != local.digest() or not shared.coordinates.identical(local.coordinates):
         shared.save(folder)

@@ -9,7 +9,13 @@ import xarray as xr
 from phaedra_data.core.description import Description
 from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.regridding.mesh import NODE
-from phaedra_data.core.regridding.points import INTERPOLATION, GridPoints, MeshPoints, Points
+from phaedra_data.core.regridding.points import (
+    INTERPOLATION,
+    MESH_LOCATION,
+    GridPoints,
+    MeshPoints,
+    Points,
+)
 
 
 class Restored:
@@ -33,7 +39,9 @@ class Restored:
             own = max((points.grid for points in each), key=lambda grid: grid.size)
             becomes = dict(zip(space, own.dims * len(space), strict=False))
             dims = tuple(dict.fromkeys(becomes.get(dim, dim) for dim in variable.dims))
-            attrs = {key: value for key, value in variable.attrs.items() if key != INTERPOLATION}
+            attrs = {
+                k: v for k, v in variable.attrs.items() if k not in (INTERPOLATION, MESH_LOCATION)
+            }
             variables[name] = replace(variable, dims=dims, attrs=attrs)
             if own.dims[0] not in axes:
                 axes |= {axis.name: axis for axis in own.axes}

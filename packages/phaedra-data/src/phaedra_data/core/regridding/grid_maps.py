@@ -6,8 +6,17 @@ from scipy.sparse import csr_array
 from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.regridding.sparse import SparseMap, normalised
 
-# An axis is stretched if its widest spacing exceeds its narrowest by more than this factor.
-STRETCHED = 1.05
+# An axis is stretched if its widest spacing exceeds its narrowest by more than this factor, and
+# some point lies this share of a cell off its even place. Rounded coordinates stay closer.
+_WIDER, _DISPLACED = 1.05, 0.15
+
+
+def is_stretched(axis: Axis) -> bool:
+    if axis.values is None or axis.stretch <= _WIDER:
+        return False
+    values = np.unwrap(axis.values, period=360) if axis.degrees else np.array(axis.values)
+    even, step = np.linspace(values[0], values[-1], axis.size, retstep=True)
+    return bool(abs(values - even).max() > _DISPLACED * abs(step))
 
 
 def ascending(axis: Axis) -> tuple[np.ndarray, np.ndarray]:

@@ -10,12 +10,14 @@ import xarray as xr
 
 from phaedra_data.core.grid import Axis, Grid
 from phaedra_data.core.regridding import mesh_maps
-from phaedra_data.core.regridding.grid_maps import STRETCHED, grid_map
+from phaedra_data.core.regridding.grid_maps import grid_map, is_stretched
 from phaedra_data.core.regridding.mesh import Mesh
 from phaedra_data.core.regridding.sparse import SparseMap
 
 # The attribute of a variable whose values are classes, and that of one written on a new grid.
 INTERPOLATION, REGRIDDED_FROM = "interpolation", "regridded_from"
+# The attribute that says whether a variable came on a mesh's nodes or on its cells.
+MESH_LOCATION = "mesh_location"
 
 
 def is_categorical(attrs: Mapping[str, Any]) -> bool:
@@ -33,15 +35,15 @@ class GridPoints:
     def __str__(self) -> str:
         return str(self.grid)
 
-    @property
+    @cached_property
     def uneven(self) -> bool:
-        return any(axis.stretch > STRETCHED for axis in self.grid.axes)
+        return any(is_stretched(axis) for axis in self.grid.axes)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The relative size of each cell."""
         widths = [
-            abs(np.gradient(axis.values)) if axis.stretch > STRETCHED else np.ones(axis.size)
+            abs(np.gradient(axis.values)) if is_stretched(axis) else np.ones(axis.size)
             for axis in self.grid.axes
         ]
         sizes = np.prod(np.meshgrid(*widths, indexing="ij"), 0)

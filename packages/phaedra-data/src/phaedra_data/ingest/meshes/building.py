@@ -143,14 +143,17 @@ def triangulated(vectors: np.ndarray) -> Mesh:
     """The Delaunay triangles of points on the globe, but none across a gap, such as land."""
     from scipy.spatial import ConvexHull, KDTree, QhullError
 
+    no_area = DataError(
+        "It is an unstructured list of points that span no area, such as a track. Interpolate it "
+        "to a regular grid."
+    )
     try:
         hull = ConvexHull(vectors)
     except (QhullError, ValueError):
-        raise DataError(
-            "It is an unstructured list of points that span no area, such as a track. Interpolate "
-            "it to a regular grid."
-        ) from None
+        raise no_area from None
     spacings = KDTree(vectors).query(vectors, [min(_NEIGHBOURS + 1, len(vectors))])[0][:, 0]
     widest = _WIDEST_CIRCLE * np.maximum(spacings[hull.simplices].min(1), np.median(spacings))
     radii = np.arccos((-hull.equations[:, 3]).clip(-1, 1))
+    if (radii <= widest).sum() < len(vectors) / 2:
+        raise no_area
     return of_polygons(vectors, hull.simplices[radii <= widest])

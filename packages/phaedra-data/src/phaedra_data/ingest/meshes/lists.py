@@ -116,6 +116,9 @@ def _of_places(dataset: xr.Dataset) -> _Tables | None:
         for north in (name for name, array in lists.items() if is_latitude(name, array))
         if lists[east].dims == lists[north].dims
     ]
+    # A list of stations may stand beside a field that has nothing to do with it.
+    wide = [array.dims for array in dataset.data_vars.values() if array.ndim > 1]
+    pairs = [p for p in pairs if not wide or any(lists[p[0]].dims[0] in dims for dims in wide)]
     for pair in pairs:
         bounds = [str(lists[name].attrs.get("bounds")) for name in pair]
         if all(name in dataset.variables and dataset[name].shape[-1] > 2 for name in bounds):

@@ -32,6 +32,13 @@ def is_foam_case(folder: Path) -> bool:
     return any((folder / part / "constant/polyMesh").is_dir() for part in ("", "processor0"))
 
 
+def is_steady(case: Path) -> bool:
+    """True for an OpenFOAM case whose scheme in time is `steadyState`."""
+    schemes = case / "system/fvSchemes"
+    text = schemes.read_text(errors="replace") if schemes.is_file() else ""
+    return bool(re.search(r"ddtSchemes\s*\{\s*default\s+steadyState", text))
+
+
 def is_mesh_file(path: Path) -> bool:
     """For the formats in text or XML."""
     head = _head(path) if path.is_file() and os.access(path, os.R_OK) else b""

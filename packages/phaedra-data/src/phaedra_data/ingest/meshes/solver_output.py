@@ -83,6 +83,11 @@ def _opened(path: Path, kind: str, version: int) -> tuple[Any, tuple[float, ...]
     with raising_complaints(warnings=False):
         reader = solver_files.reader_for(path, kind)
     times = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS())
+    if times and solver_files.is_steady(path):
+        # The earlier folders hold iterations towards the last.
+        with raising_complaints(warnings=False):
+            reader.UpdateTimeStep(times[-1])
+        return reader, ()
     return reader, tuple(times or ())
 
 
@@ -105,6 +110,8 @@ def _step(path: Path, kind: str, version: int, number: int) -> _Step:
                 scalars["time" if name.lower() in ("time", "timevalue") else name] = values.item()
     if not blocks:
         raise ValueError("it has no points")
+    if kind == solver_files.OPENFOAM:
+        scalars.clear()
     if kind == solver_files.LEGACY and (stated := title_time(path)) is not None:
         scalars["time"] = stated
     arrays, pieces = {}, list(blocks.values())

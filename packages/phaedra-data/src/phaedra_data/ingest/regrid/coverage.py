@@ -45,7 +45,10 @@ def covers(points: Points, grid: Grid) -> bool:
             ours, theirs = (np.ptp(cell_edges(ascending(one)[1])) for one in (own, axis))
             if abs(ours - theirs) > 1.01 * ours / min(own.size, axis.size):
                 return False
-    return bool(points.to_grid(grid).covered.all())
+    mapping = points.to_grid(grid)
+    # Coordinates in other units may reach around the whole grid with a cell or two.
+    spanned = (len(np.unique(f.indices)) >= min(3, *f.shape) for f in mapping.factors)
+    return bool(mapping.covered.all()) and all(spanned)
 
 
 def _ends(points: MeshPoints, grid: Grid) -> np.ndarray:

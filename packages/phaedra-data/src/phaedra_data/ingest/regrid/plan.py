@@ -11,10 +11,11 @@ from phaedra_data.core.errors import DataError, Remark
 from phaedra_data.core.grid import RANKS, Grid
 from phaedra_data.core.places import is_latitude, is_longitude
 from phaedra_data.core.projections import same_projection
-from phaedra_data.core.regridding.grid_maps import STRETCHED
+from phaedra_data.core.regridding.grid_maps import is_stretched
 from phaedra_data.core.regridding.mesh import CELL, NODE
 from phaedra_data.core.regridding.points import (
     INTERPOLATION,
+    MESH_LOCATION,
     REGRIDDED_FROM,
     GridPoints,
     MeshPoints,
@@ -43,7 +44,7 @@ class Plan:
         asked, first = self.options.regrid, parts[0].description
         has_mesh = any(part.contents.mesh for part in parts)
         if not has_mesh and not asked and self.like is None:
-            stretched = asked is None and any(a.stretch > STRETCHED for a in first.grid.axes)
+            stretched = asked is None and any(is_stretched(a) for a in first.grid.axes)
             if not (stretched and all(first.grid.is_like(p.description.grid) for p in parts)):
                 return parts
         self._check_kinds(parts)
@@ -109,7 +110,8 @@ class Plan:
 
     def _grid_points(self, part: Part, grid: Grid, known: list[GridPoints]) -> GridPoints | None:
         own = part.description
-        if grid.is_like(own.grid):
+        # Longitudes with a gap in their middle are the even grid's, in another order.
+        if grid.is_like(own.grid) and (self.like or not any(map(is_stretched, own.grid.axes))):
             return None
         if found := next((points for points in known if points.grid.is_like(own.grid)), None):
             return found
@@ -134,7 +136,9 @@ class Plan:
             return parts
         fine = (p.description.variables for p, own in zip(parts, each, strict=True) if not own)
         twice = {name for names in fine for name in names}
-        twice |= {name.removesuffix(COARSE) for name in self.like.variables if COARSE in name}
+        twice |= {
+            name.removesuffix(COARSE) for name in self.like.variables if name.endswith(COARSE)
+        }
         return [
             _renamed(part, twice & set(part.description.variables))
             if points and np.prod(points.grid.size) < np.prod(grid.size)
@@ -236,6 +240,7 @@ def _onto(part: Part, points: Points | None, grid: Grid, coordinates: xr.Dataset
         dims = tuple(new for dim in variable.dims for new in becomes.get(dim, (dim,)))
         counts = points and points.uneven and arrays[name].dtype.kind in "biu"
         attrs = variable.attrs | ({INTERPOLATION: "nearest"} if counts else {})
+        attrs |= {MESH_LOCATION: points.location} if isinstance(points, MeshPoints) else {}
         variables[name] = replace(variable, dims=dims, attrs=attrs)
     kept = old.coordinates.drop_dims(old.grid.dims, errors="ignore")
     kept = kept.drop_vars([*coordinates.variables, *grid.dims], errors="ignore")

@@ -12,7 +12,12 @@ from phaedra_data.core.description import Description
 from phaedra_data.core.errors import DataError
 from phaedra_data.core.grid import RANKS, Axis, Grid
 from phaedra_data.core.names import find
-from phaedra_data.core.regridding.grid_maps import STRETCHED, ascending, cell_edges, latitude_axis
+from phaedra_data.core.regridding.grid_maps import (
+    ascending,
+    cell_edges,
+    is_stretched,
+    latitude_axis,
+)
 from phaedra_data.core.regridding.mesh import CELL, NODE
 from phaedra_data.core.regridding.points import MeshPoints
 from phaedra_data.ingest.options import ReadOptions
@@ -42,7 +47,7 @@ class Extent:
     finest: float | None = None
 
     def with_size(self, size: int) -> Axis:
-        if self.finest is None and size == self.axis.size:
+        if self.finest is None and self.axis.size in (1, size):
             return self.axis
         places = (np.arange(size) + 0.5) / size if self.centred else np.linspace(0, 1, size)
         values = self.low + places * (self.high - self.low)
@@ -61,7 +66,7 @@ def grid_extents(grid: Grid) -> list[Extent]:
         order, centres = ascending(axis)
         direction = -1 if (np.diff(order) < 0).all() else 1
         edges = cell_edges(centres, number == latitude_axis(grid))
-        if axis.stretch <= STRETCHED:
+        if not is_stretched(axis):
             extents.append(Extent(axis, *edges[[0, -1]][::direction], centred=True))
             continue
         ends, finest = (edges if axis.periodic else centres)[[0, -1]], np.diff(centres).min()
