@@ -75,7 +75,7 @@ def test_a_store_decodes_on_the_mesh_and_reports_both_losses(phaedra, refused, t
         assert "exists" in refused(f"decode store --out {out}")
         phaedra(f"decode store --out {out} --overwrite")
     assert ps.evaluate("in.nc", reconstruction="a.pvd").nrmse.max() < 5
-    assert "not at the points of the mesh" in refused("encode in.nc --max-error 0.1 --out other")
+    assert "not at the points of the mesh" in refused("encode in.nc --max-error u=0.1 --out other")
 
 
 def test_a_grid_that_no_even_one_keeps_is_refused(tmp_path, monkeypatch):

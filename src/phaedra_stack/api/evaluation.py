@@ -127,12 +127,13 @@ def _of_model(
     shared: dict[str, Any] = {"members": members, "seed": ensemble_seed(members, seed)}
     shared["split"] = split
     forecaster = forecaster_of(model)
+    from phaedra_stack.forecasting.regridded import on_models_grid, reading_defaults
+
     source = input_of(forecaster, data, reading)
     if climatology is not None:
         same_reading = {} if isinstance(climatology, Source) else {**reading, "select": {}}
-        shared["climatology"] = source_of(
-            climatology, same_reading, rank=source.description.grid.rank
-        )
+        means = source_of(climatology, same_reading, **reading_defaults(forecaster))
+        shared["climatology"] = on_models_grid(forecaster, means)
     protect([source, shared.get("climatology")])
     from phaedra_stack.evaluation.forecasts import evaluate_forecasts
     from phaedra_stack.evaluation.predictions import evaluate_predictions
@@ -207,9 +208,10 @@ def _reconstruction(data: Data, source: Source, reading: Mapping[str, Any]) -> S
     if isinstance(data, Source):
         return data
     known = source.description
+    grid = {"regrid": known} if known.regridding else {}
     with suppress(DataError):
-        plain = opened(data, {"variables": known.channel_names, "rank": known.grid.rank})
+        plain = opened(data, {"variables": known.channel_names, "rank": known.grid.rank} | grid)
         known.align(plain.description, "The reconstruction")
         if covers_same_frames(source, plain):
             return plain
-    return source_of(data, {**reading, "mask": None, "parameters": ()})
+    return source_of(data, {**reading, "mask": None, "parameters": (), **grid})

@@ -84,10 +84,11 @@ def input_of(forecaster: "Forecaster", data: Data, reading: Mapping[str, Any]) -
         return source_of(data, reading)
     parameters = dict.fromkeys([*as_names(reading.get("parameters", ())), *forecaster.parameters])
     options = {**reading, "parameters": list(parameters)}
+    from phaedra_stack.forecasting.regridded import reading_defaults
+
     rank = forecaster.description.grid.rank
     try:
-        # A model mirrors nothing, so the search for vectors is spared.
-        source = opened(data, options, rank=rank, vectors="none")
+        source = opened(data, options, **reading_defaults(forecaster))
     except DataError as error:
         if error.options.get("rank", rank) in (rank, ...):
             raise

@@ -114,6 +114,8 @@ def _reading(parser: argparse.ArgumentParser, data: str = "data", count: str = "
     )
     text = "each vector's components along x, y and z, or none (default: by metadata and data)"
     group.add_argument("--vectors", type=as_names, action="extend", metavar="U:V,...", help=text)
+    text = "the grid to read on: its sizes, or that of a file (default: one that suits a mesh)"
+    group.add_argument("--regrid", metavar="N|NxM|FILE", help=text)
 
 
 def _output(parser: argparse.ArgumentParser, metavar: str, required: bool = True) -> None:

@@ -17,6 +17,7 @@ from phaedra_data.metrics.forecasts import (
 )
 from phaedra_data.metrics.spectral import variance_spectrum
 from phaedra_stack.evaluation.intermittency import windows_of
+from phaedra_stack.evaluation.own_points import OwnPoints
 
 MODEL, PERSISTENCE, SEASONAL = "forecast", "persistence", "seasonal_climatology"
 CLIMATOLOGY, DAMPED, OTHER = "climatology", "damped_persistence", "other_model"
@@ -33,6 +34,7 @@ class Comparison:
         scored: The points that count, where the truth has them.
         members: The ensemble, [M, *grid].
         thresholds: Of an intermittent variable, the values from which a point counts as an event.
+        own: The input's mesh or stretched grid, where all but spectra and events are then scored.
     """
 
     grid: Grid
@@ -41,20 +43,30 @@ class Comparison:
     scored: np.ndarray
     members: np.ndarray | None = None
     thresholds: Sequence[float] = ()
+    own: OwnPoints | None = None
 
     def scores(self) -> dict[Key, float | np.ndarray]:
         areas = self.grid.cell_areas()
         truth, weights = np.where(self.scored, self.truth, np.nan), 1.0 if areas is None else areas
-        estimates, found = dict(self.estimates), self._spectra()
-        if self.members is not None:
-            estimates["ensemble_mean"] = self.members.mean(0)
-            found |= _of_ensemble(truth, self.members, weights)
+        estimates, found, members = dict(self.estimates), self._spectra(), self.members
+        if members is not None:
+            estimates["ensemble_mean"] = members.mean(0)
         for method, estimate in estimates.items():
-            found |= {(n, method): v for n, v in _errors(truth, estimate, weights).items()}
             if self.thresholds and method not in ("tokenizer", CLIMATOLOGY, SEASONAL):
                 how = windows_of(self.grid), self.grid.periodic, weights
                 sums = [event_sums(truth, estimate, level, *how) for level in self.thresholds]
                 found["event_sums", method] = np.array(sums)
+        if own := self.own:
+            estimates = {method: own.restored(field) for method, field in estimates.items()}
+            scored = own.marked(self.scored) & ~np.isnan(estimates[MODEL])
+            if own.start is not None:
+                estimates[PERSISTENCE], scored = own.start, scored & ~np.isnan(own.start)
+            truth, weights = np.where(scored, own.truth, np.nan), own.weights
+            members = None if members is None else np.stack(list(map(own.restored, members)))
+        if members is not None:
+            found |= _of_ensemble(truth, members, weights)
+        for method, estimate in estimates.items():
+            found |= {(n, method): v for n, v in _errors(truth, estimate, weights).items()}
         if (normal := estimates.get(SEASONAL)) is not None:
             for method in (one for one in (MODEL, PERSISTENCE, DAMPED) if one in estimates):
                 correlation = anomaly_correlation(truth, estimates[method], normal, weights)

@@ -12,10 +12,12 @@ from phaedra_stack.evaluation.baselines import Baselines
 from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, Comparison
 from phaedra_stack.evaluation.held_out import TrainedFrames
 from phaedra_stack.evaluation.intermittency import event_thresholds
+from phaedra_stack.evaluation.own_points import OwnPoints
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.evaluation.starts import choose_starts, only_trajectories
 from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.forecaster import Forecaster
+from phaedra_stack.forecasting.regridded import on_models_grid
 from phaedra_stack.stores.channels import ChannelCodec
 
 
@@ -48,7 +50,7 @@ def evaluate_forecasts(
     for name, value in (("every", every), ("steps", steps)):
         if value is not None and value < 1:
             raise UsageError(f"${name} is {value}. Give a whole number from 1.", **{name: ...})
-    fixed = start is not None
+    source, fixed = on_models_grid(forecaster, source), start is not None
     if against and not fixed:
         start = max(Forecast(one, source, 1).starts[0] for one in (forecaster, against))
     first = Forecast(forecaster, source, 1, start)
@@ -147,5 +149,6 @@ class _Scorer:
                 )
                 # A hole at the start has no forecast, so no method is scored there.
                 scored, members = ~np.isnan(last_seen[c]), ensemble and ensemble(channel)
-                comparison = Comparison(grid, truth[c], estimates, scored, members)
+                own = OwnPoints.of(plan, channel.name, trajectory, first + step, first)
+                comparison = Comparison(grid, truth[c], estimates, scored, members, own=own)
                 self.scores.add(step, channel.name, comparison)

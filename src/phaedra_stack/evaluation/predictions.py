@@ -15,9 +15,11 @@ from phaedra_stack.evaluation.forecasts import check_members
 from phaedra_stack.evaluation.held_out import TrainedFrames, nothing_held_out
 from phaedra_stack.evaluation.intermittency import event_thresholds
 from phaedra_stack.evaluation.interpolation import interpolations
+from phaedra_stack.evaluation.own_points import OwnPoints
 from phaedra_stack.evaluation.scores import ForecastScores
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.forecasting.prediction import Prediction
+from phaedra_stack.forecasting.regridded import on_models_grid
 from phaedra_stack.tasks.holes import random_holes
 
 
@@ -37,6 +39,7 @@ def evaluate_predictions(
         split: "all" also scores the frames that the model was trained on.
     """
     check_members(members)
+    source = on_models_grid(forecaster, source)
     whole = Prediction(forecaster, source)
     names, trained = [channel.name for channel in whole.predicted], whole.trained.description
     if lacking := [name for name in names if name not in whole.input_names]:
@@ -71,11 +74,15 @@ def evaluate_predictions(
                 estimates |= interpolations(seen, trained.grid.periodic)
                 scored &= np.isnan(seen)
             drawn = ensemble(channel) if ensemble else None
-            scores.add(1, channel.name, Comparison(trained.grid, truth, estimates, scored, drawn))
+            # A fill's holes are made on the grid, so it is scored there.
+            own = None if fills else OwnPoints.of(whole, channel.name, *place)
+            comparison = Comparison(trained.grid, truth, estimates, scored, drawn, own=own)
+            scores.add(1, channel.name, comparison)
     scores.negative_points = plan.negative_points()
     scores.basis = trained_on.summary() | {"climatology_frames": baselines.frame_count}
     trained_on.warn()
-    plan.warn()
+    whole.alarms = plan.alarms
+    whole.warn()
     baselines.warn()
     return scores
 
@@ -100,4 +107,4 @@ def with_hidden_points(source: Source, names: Collection[str]) -> Source:
             field[random_holes(field.shape, np.random.default_rng([trajectory, frame]))] = np.nan
         return field
 
-    return replace(source, reader=read)
+    return replace(source, description=replace(source.description, regridding=None), reader=read)

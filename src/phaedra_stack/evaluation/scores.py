@@ -82,7 +82,9 @@ class ForecastScores:
 
     @property
     def on_sphere(self) -> bool:
-        return self.description.grid.cell_areas() is not None
+        listed = self.scored.regridding and self.scored.returns_to_own_points
+        on_mesh = listed and self.scored.regridding and self.scored.regridding.meshes
+        return self.description.grid.cell_areas() is not None and not on_mesh
 
     @property
     def channels(self) -> list[str]:

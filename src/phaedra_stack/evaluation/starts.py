@@ -122,6 +122,7 @@ def only_trajectories(source: Source, numbers: Sequence[int]) -> Source:
         coordinates=old.coordinates.isel(picks, missing_dims="ignore"),
         parameters={n: tuple(each[i] for i in numbers) for n, each in old.parameters.items()},
         own_splits=None,
+        regridding=old.regridding and old.regridding.of(numbers),
     )
     return replace(
         source,

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import xarray as xr
 
-from phaedra_data import Description, Source, open_source, write_netcdf
+from phaedra_data import Description, Source, open_source
 from phaedra_data.core.names import listing
 from phaedra_data.export.writer import Field, axis_sizes, to_xarray
 from phaedra_data.ingest.opening import SourceLike
@@ -18,6 +18,7 @@ from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.prediction import Prediction
 from phaedra_stack.forecasting.publishing import push_surrogate
+from phaedra_stack.forecasting.regridded import reading_defaults
 from phaedra_stack.forecasting.stepper import Stepper
 from phaedra_stack.surrogate.saved import TrainedModel
 
@@ -95,10 +96,10 @@ class Forecaster(TrainedModel):
         overwrite: bool = False,
         **options: Any,
     ) -> None:
-        """Takes `forecast`'s options and streams to NetCDF: memory does not grow with the steps."""
-        with outputs.new_file(out, overwrite, [dataset]) as draft:
+        """Takes `forecast`'s options and streams to a file: memory does not grow with the steps."""
+        with outputs.new_fields(out, overwrite, [dataset]) as write:
             forecast = Forecast(self, self._opened(dataset), steps, **options)
-            write_netcdf(draft, forecast.description, forecast.fields())
+            write(forecast.description, forecast.fields())
 
     def predict(
         self, dataset: Source | SourceLike, members: int | None = None, seed: int = 0
@@ -110,10 +111,10 @@ class Forecaster(TrainedModel):
     def predict_to_file(
         self, dataset: Source | SourceLike, out: str | Path, overwrite: bool = False, **options: Any
     ) -> None:
-        """Takes `predict`'s options and streams to NetCDF."""
-        with outputs.new_file(out, overwrite, [dataset]) as draft:
+        """Takes `predict`'s options and streams to a file."""
+        with outputs.new_fields(out, overwrite, [dataset]) as write:
             prediction = Prediction(self, self._opened(dataset), **options)
-            write_netcdf(draft, prediction.description, prediction.fields())
+            write(prediction.description, prediction.fields())
 
     def stepper(self, source: int = 0) -> Stepper:
         """One step for the training source of that number, as a torch module."""
@@ -129,8 +130,7 @@ class Forecaster(TrainedModel):
     def _opened(self, dataset: Source | SourceLike) -> Source:
         if isinstance(dataset, Source):
             return dataset
-        rank = self.description.grid.rank
-        return open_source(dataset, parameters=self.parameters, rank=rank, vectors="none")
+        return open_source(dataset, parameters=self.parameters, **reading_defaults(self))
 
 
 def _in_memory(description: Description, fields: Iterable[Field]) -> xr.Dataset:

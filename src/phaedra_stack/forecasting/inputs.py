@@ -13,6 +13,7 @@ from phaedra_data.export.writer import Field
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.alarms import Alarms
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
+from phaedra_stack.forecasting.regridded import on_models_grid, warn_if_regridded
 from phaedra_stack.surrogate.saved import TrainedModel
 from phaedra_stack.surrogate.source import TrainedSource
 from phaedra_stack.tasks import TASKS
@@ -48,6 +49,7 @@ class MatchedInput:
                 seed=...,
             )
         self.forecaster, self.members, self.seed = forecaster, members, seed
+        source = on_models_grid(forecaster, source)
         self.match = match(forecaster, source.description)
         self.input_names = self.match.names
         self.source = source.in_units_of(self.match.sources[0].description)
@@ -130,5 +132,6 @@ class MatchedInput:
         return dict(self.alarms.negative)
 
     def warn(self, prefix: str = "") -> None:
+        warn_if_regridded(self.trained.description, self.source.description)
         self.forecaster.warn_if_weak(self.trained, prefix)
         self.alarms.warn(not self.trained.is_known, prefix)

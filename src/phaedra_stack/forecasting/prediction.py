@@ -14,6 +14,7 @@ from phaedra_data.export.attribution import made_by
 from phaedra_data.export.future import with_members
 from phaedra_data.export.writer import Field
 from phaedra_stack.forecasting.inputs import Frame, MatchedInput
+from phaedra_stack.forecasting.regridded import points_for
 from phaedra_stack.forecasting.stepping import stepped
 from phaedra_stack.surrogate.saved import TrainedModel
 
@@ -37,6 +38,8 @@ class Prediction(MatchedInput):
         else:
             self.output_names = {name: name for name in names}
             single = _on_axes_of(given, self.trained.description.only(names))
+            points = points_for(list(single.variables), self.trained.description, given)
+            single = replace(single, regridding=points)
         single = made_by(single, forecaster.name)
         self.description = with_members(single, members) if members else single
 
