@@ -11,7 +11,6 @@ import xarray as xr
 from measuring import print_header, print_row
 from operators import Operator, PatchNetwork, Peer
 from phaedra_ar import interleave
-from phaedra_data import open_source
 from phaedra_data.sampling.symmetries import Symmetry
 from phaedra_stack.stores.channels import ChannelCodec
 from surrogate_bench import (
@@ -24,7 +23,7 @@ from surrogate_bench import (
     training_cell,
 )
 
-FAMILIES, STEPS, LONG_STEPS = ("ns-gauss", "ce-kh", "ce-crp"), 14, 500
+FAMILIES, STEPS = ("ns-gauss", "ce-kh", "ce-crp"), 14
 PEERS = {"FNO": Operator, "Patch network": PatchNetwork}
 RATES = [0.0003, 0.001, 0.003, 0.01, 0.03]
 # Of a full training.
@@ -123,27 +122,3 @@ def cross_entropy(bench: Bench, family: str = FAMILIES[0]) -> None:
         ("Reading ids", bench.cached(f"{family}-ids", reading_ids)),
     ):
         print_row(name, training_cell(result), result["bits"])
-
-
-def long_rollout(bench: Bench) -> None:
-    def energy(fields: xr.Dataset) -> xr.DataArray:
-        return (fields.rho * (fields.u**2 + fields.v**2)).mean(["x", "y"])
-
-    def measure() -> Result:
-        model, result = bench.trained("long", bench.store("ce-kh", bench.runs("ce-kh", "train")), 3)
-        start = bench.runs("ce-kh", "test").isel(sample=slice(2), time=[0])
-        forecast = model.forecast(open_source(start), LONG_STEPS)
-        ratios = energy(forecast) / energy(start).isel(time=0, drop=True)
-        ends = [float(ratios.min()), float(ratios.max())]
-        return result | {"density": float(forecast.rho.min()), "energy": ends}
-
-    result = bench.cached("long", measure)
-    print_header(
-        [f"{LONG_STEPS} steps", "Training", "Least density", "Kinetic energy / the start's"]
-    )
-    print_row(
-        "`ce-kh`",
-        training_cell(result),
-        result["density"],
-        "{:.2f} to {:.2f}".format(*result["energy"]),
-    )

@@ -18,7 +18,8 @@ import xarray as xr
 from joblib import Parallel, delayed
 
 import phaedra_stack as ps
-from benchmark_surrogate import SEEN_SHARE, apebench_files, first_variable
+from apebench_bench import apebench_files
+from benchmark_surrogate import SEEN_SHARE, first_variable
 from measuring import print_header, print_row
 from phaedra_data import DataWarning, open_source
 from phaedra_data.simulate import TRAINING_FAMILIES

@@ -15,7 +15,8 @@ import xarray as xr
 
 import benchmark_flows
 import benchmark_tasks
-from measuring import print_header, print_row, run_python
+from apebench_bench import APEBENCH, apebench_files, apebench_score
+from measuring import print_header, print_row
 from phaedra_data import open_source
 from phaedra_data.export.writer import to_xarray
 from series_forecasts import simple_forecasts
@@ -23,23 +24,11 @@ from surrogate_bench import (
     STATES,
     Bench,
     Result,
-    as_array,
     both_states,
     ensemble_scores,
     training_cell,
 )
 
-# The grid's rank, the minutes of training, and the best score in APEBench's paper.
-APEBENCH = {
-    "ks32": (2, 3, 0.292),
-    "burgers": (2, 10, 0.053),
-    "diffusion": (2, 10, 0.016),
-    "gray-scott": (2, 10, 0.055),
-    "ks160": (2, 10, 0.200),
-    "ks-1d": (1, 5, 0.156),
-    "burgers-1d": (1, 5, 0.013),
-    "burgers-3d": (3, 10, 0.145),
-}
 # What the equations allow a user to declare. The diffusion is anisotropic, and a Burgers' or
 # Kuramoto-Sivashinsky equation of APEBench keeps its means.
 CONSERVING = ("ks32", "burgers", "diffusion", "ks160", "ks-1d", "burgers-1d", "burgers-3d")
@@ -47,21 +36,6 @@ MIRRORED = tuple(name for name in APEBENCH if name != "diffusion")
 # Of a month of hours: the first 520 train, the next 81 validate, and every fifth of the rest starts
 # a forecast. Another series is divided in the same shares.
 TRAINED_SHARE, SEEN_SHARE, STARTS_APART = 520 / 744, 601 / 744, 5
-
-
-def apebench_score(forecast: xr.Dataset, runs: xr.Dataset) -> float:
-    """The nRMSE over all channels, as a geometric mean over the steps."""
-    truth = as_array(runs)[:, -forecast.sizes["time"] :].astype(float)
-    within = tuple(range(2, truth.ndim))
-    errors = np.sqrt(np.mean((as_array(forecast) - truth) ** 2, within) / np.mean(truth**2, within))
-    return float(np.exp(np.log(errors.mean(0)).mean()))
-
-
-def apebench_files(bench: Bench, name: str) -> tuple[Path, Path]:
-    train, test = (bench.out / f"{name}-{part}.nc" for part in ("train", "test"))
-    if not test.exists():
-        run_python(Path(__file__).with_name("apebench_data.py"), bench.out, name)
-    return train, test
 
 
 def apebench(bench: Bench, name: str) -> Result:
@@ -123,7 +97,6 @@ def print_series(result: Result) -> None:
 TABLES = {
     "flows": benchmark_flows.flows,
     "cross-entropy": benchmark_flows.cross_entropy,
-    "long": benchmark_flows.long_rollout,
     "darcy": benchmark_tasks.darcy,
     "gaps": benchmark_tasks.gaps,
     "uneven": benchmark_tasks.uneven_times,

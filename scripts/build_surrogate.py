@@ -1,12 +1,10 @@
-r"""Builds a surrogate from seeds: simulates its corpus, tokenizes it, and trains.
+r"""Builds a foundation model from seeds: simulates its corpus, tokenizes it, and trains.
 
-    python scripts/build_surrogate.py --out rebuilt
-    python scripts/build_surrogate.py --out built --name compact-physics
-    accelerate launch scripts/build_surrogate.py --out built --name compact-physics \
+    python scripts/build_surrogate.py --out built
+    accelerate launch scripts/build_surrogate.py --out built \
         --preset large --learning-rate 0.0005 --batch-size 256 --minutes 1440 --scale 20
 
-The first rebuilds `compact-flows`. The card of `compact-physics` has its commands.
-The same command continues a run that was stopped.
+The card of `compact-physics` has its commands. The same command continues a run that was stopped.
 """
 
 import argparse
@@ -29,22 +27,6 @@ SIDES, FRAMES = (32, 48, 64), 14
 # Of each corpus family: the sets of coefficients, and the runs of each.
 LAWS, LAW_RUNS, LAW_SIDES = 8, 12, (48, 32, 48, 64)
 SEEDS_A_DRAW = 100_000
-
-
-def compact_flows(out: Path) -> Summary:
-    counts = {
-        "ns-gauss": 100,
-        "ce-kh": 100,
-        "ce-crp": 100,
-        "ns-sines": 40,
-        "ce-rp": 40,
-        "ce-gauss": 40,
-    }
-    stores = [
-        tokenized(simulated(out, name, "train", count, SEED)) for name, count in counts.items()
-    ]
-    settings = Settings(steps=16_000, resume=True)
-    return train_surrogate(stores, out / "compact-flows", settings, context_noise=0.6, drafts=False)
 
 
 def runs_file(
@@ -111,9 +93,6 @@ def compact_physics(options: argparse.Namespace) -> Summary:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument(
-        "--name", choices=["compact-physics", "compact-flows"], default="compact-flows"
-    )
     parser.add_argument("--preset", default="base")
     parser.add_argument("--from", dest="start", help="a model to go on from, with its sizes")
     parser.add_argument("--laws", type=int, default=LAWS, help="of each corpus family")
@@ -124,9 +103,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
     parser.add_argument("--draw", type=int, default=0, help="each number gives other runs")
     parser.add_argument("--workers", type=int, default=1, help="families to prepare at once")
-    options = parser.parse_args()
-    is_flows = options.name == "compact-flows"
-    print(compact_flows(options.out) if is_flows else compact_physics(options))
+    print(compact_physics(parser.parse_args()))
 
 
 if __name__ == "__main__":

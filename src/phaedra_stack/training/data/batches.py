@@ -26,8 +26,9 @@ ROLLOUTS_FROM, ROLLOUT_STEPS, UNSCORED_STEPS = 0.8, 3, 6
 # Near the mean, in deviations. It is the unit of `context_noise`.
 AMPLITUDE_LEVEL = 20 / 1023
 _SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8
-# Where a store exceeds the cache, each decoded window is trained on about this often.
-_REUSE = 12
+# Where a store exceeds the cache, a window is trained on about this often for each channel that it
+# has. Decoding then adds about a third to a step.
+_REUSE = 4
 
 
 def batch_size_for(sizes: Sequence[Sequence[int]]) -> int:
@@ -126,7 +127,8 @@ class Batches(Dataset[int]):
         frames, context = examples.frames, examples.context
         length = max(1, min(4 * context, frames.capacity // 4 - context))
         order = _shuffled(math.ceil(len(examples.windows(1)) / length), self.seed)
-        newest = drawn // (_REUSE * length * examples.crops_a_frame)
+        reuse = _REUSE * len(examples.layout.variables) * examples.crops_a_frame
+        newest = drawn // (reuse * length)
         held = max(1, frames.capacity // (length + context + ROLLOUT_STEPS + frames.block) // 2)
         stretch = order[int(rng.integers(max(0, newest + 1 - held), newest + 1)) % len(order)]
         windows = examples.windows(examples.most_steps(steps, "train"))

@@ -1,5 +1,6 @@
 """A store's frames as standardised fields, which are decoded when needed and then cached."""
 
+import timeit
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from phaedra_data.sampling.splits import Span
 from phaedra_stack.stores.channels import ChannelCodec
 from phaedra_stack.training.data.layouts import LaidOutStore
-from phaedra_tokenizer import PhaedraTokenizer
+from phaedra_tokenizer import PhaedraTokenizer, PhaedraTokens
 
 CACHED_BYTES = 2**31
 # Small frames are decoded this many points at a time, or fewer where many would go unused.
@@ -21,6 +22,15 @@ _Key = tuple[int, int, int]
 def cache_bytes(device: torch.device) -> int:
     on_gpu = device.type == "cuda"
     return torch.cuda.get_device_properties(device).total_memory // 4 if on_gpu else CACHED_BYTES
+
+
+def points_a_second(tokenizer: PhaedraTokenizer, rank: int) -> float:
+    """How fast this machine decodes, measured on a block of points."""
+    size = (_BLOCK_POINTS // 4096, 4096) if rank == 1 else (_BLOCK_POINTS // 4096, 64, 64)
+    grids = tokenizer.stream_grids(size[1:])
+    ids = {name: torch.zeros(size[0], *grid, dtype=torch.long) for name, grid in grids.items()}
+    seconds = timeit.repeat(lambda: tokenizer.decode(PhaedraTokens(ids)), repeat=2, number=1)
+    return _BLOCK_POINTS / min(seconds)
 
 
 class DecodedFrames:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from transformers.utils import CONFIG_NAME
@@ -17,7 +18,7 @@ from phaedra_stack.stores.decoding import tokenizer_of
 from phaedra_stack.surrogate.saved import TrainedModel
 from phaedra_stack.surrogate.steps import is_stock
 from phaedra_stack.tasks import task_named
-from phaedra_stack.training.data.decoded import cache_bytes
+from phaedra_stack.training.data.decoded import cache_bytes, points_a_second
 from phaedra_stack.training.data.examples import StoreExamples
 from phaedra_stack.training.data.layouts import LaidOutStore, Request, lay_out
 from phaedra_stack.training.data.sequences import CONTEXT_NOISE
@@ -26,9 +27,9 @@ from phaedra_stack.training.engine.settings import Settings
 from phaedra_stack.training.surrogate.plan import Plan
 from phaedra_tokenizer import PhaedraTokenizer
 
-# A CPU decodes about this much in a third of a minute. A larger cache would never fill, and a
-# training that drew on all of the store at once would do little but decode.
-_DECODED_BYTES_A_MINUTE = 2**26
+# Of a timed training. A store that would take longer to decode is streamed, as one that exceeds
+# the cache is, since a training that drew on all of it at once would do little but decode.
+_DECODING_SHARE, _LEAST_CACHED = 0.3, 2**25
 
 
 def planned(
@@ -97,11 +98,18 @@ def store_examples(
     device = request.tokenizer.device
     # A corpus to pretrain on is larger than a user's data, and so is the machine for it.
     cached = cache_bytes(device) * (3 if plan.unnamed or plan.laws else 1)
-    if plan.settings.minutes and device.type == "cpu":
-        cached = min(cached, int(max(plan.settings.minutes, 1) * _DECODED_BYTES_A_MINUTE))
+    if plan.settings.minutes and 4 * sum(map(_points_in, plan.stores)) > _LEAST_CACHED:
+        seconds = _DECODING_SHARE * 60 * plan.settings.minutes
+        rate = _decoding_rate(plan.request.tokenizer, data.trained.layout.rank)
+        cached = min(cached, max(int(4 * rate * seconds), _LEAST_CACHED))
     share = _points_in(data.store) / sum(map(_points_in, plan.stores))
     mirrors = symmetries_of(data.store.description) if mirrored else ()
     return StoreExamples.of(data, request, int(share * cached) + 1, mirrors)
+
+
+@lru_cache(1)
+def _decoding_rate(tokenizer: PhaedraTokenizer, rank: int) -> float:
+    return on_main(lambda: points_a_second(tokenizer, rank))
 
 
 def _points_in(store: TokenStore) -> int:
