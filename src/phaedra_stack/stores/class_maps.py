@@ -22,7 +22,7 @@ def is_class_map(field: np.ndarray, attrs: Mapping[str, Any]) -> bool:
     # A glance rules out most fields, without sorting all of their values.
     glance = values[:: values.size // _GLANCED_POINTS + 1]
     if (glance == np.rint(glance)).all() and (values == np.rint(values)).all():
-        is_flat = np.count_nonzero(values[1:] == values[:-1]) >= FLAT_SHARE * values.size
+        is_flat = int(np.count_nonzero(values[1:] == values[:-1])) >= FLAT_SHARE * values.size
         return is_flat or all(len(np.unique(some)) <= WHOLE_CLASSES for some in (glance, values))
     # On a tiny grid any field has few values, so they must also repeat.
     most = min(OTHER_CLASSES, values.size // 4)

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from phaedra_ar import PhaedraForCausalLM
+from phaedra_ar.hedging import HedgedStep
 from phaedra_ar.networks import generation, stock
 from phaedra_ar.step import DraftStep, Step, TokenStep
 from phaedra_ar.tokens.codec import StandardCodec
@@ -41,7 +42,8 @@ def step_of(
     state: State = State.FIELDS,
 ) -> Step:
     if drafts(model):
-        return draft_step(model, source, has_holes, state)
+        step = draft_step(model, source, has_holes, state)
+        return step if source.is_known else HedgedStep(step)
     if is_stock(model):
         next_frame = partial(stock.next_frame, model)
     else:

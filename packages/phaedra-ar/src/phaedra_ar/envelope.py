@@ -18,20 +18,23 @@ class Envelope:
 
     Attributes:
         low, high: Of each predicted channel's standardised values.
+        lowest_mean, highest_mean: Of its mean over the grid.
         variance, roughness: Of what `energies` measures.
     """
 
     low: Sequence[float]
     high: Sequence[float]
+    lowest_mean: Sequence[float]
+    highest_mean: Sequence[float]
     variance: Sequence[float]
     roughness: Sequence[float]
 
     def applied(self, fields: Tensor, previous: Tensor, periodic: Sequence[bool]) -> Tensor:
-        """Smooths `fields` if they are too rough, and then scales and clips them."""
+        """Smooths `fields` if they are too rough, and then scales, shifts and clips them."""
         rank, previous, holes = len(periodic), previous.detach(), previous.isnan()
-        low, high, *limits = (
+        low, high, lowest_mean, highest_mean, *limits = (
             per_channel(as_constant(tuple(values), fields.device, fields.dtype), rank)
-            for values in (self.low, self.high, self.variance, self.roughness)
+            for values in vars(self).values()
         )
         before, after = (
             energies(x, periodic) for x in (previous, fields.detach().masked_fill(holes, torch.nan))
@@ -43,7 +46,9 @@ class Envelope:
         # This much diffusion leaves just that share of the shortest waves.
         fields = fields + (1 - of_roughness) / (4 * rank) * laplacian(fields, periodic)
         mean = grid_mean(fields.masked_fill(holes, torch.nan), rank)
-        fields = fields + (of_variance - 1) * (fields - mean)
+        last = grid_mean(previous, rank)
+        held = mean.clamp(torch.minimum(lowest_mean, last), torch.maximum(highest_mean, last))
+        fields = held + of_variance * (fields - mean)
         axes = tuple(range(-rank, 0))
         least = torch.where(holes, low, previous).amin(axes, keepdim=True)
         most = torch.where(holes, high, previous).amax(axes, keepdim=True)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from phaedra_ar.envelope import Envelope, energies
+from phaedra_ar.grid.holes import grid_mean
 from phaedra_ar.grid.patches import sites_of
 from phaedra_ar.rollout import rollout
 from phaedra_stack.surrogate.source import TrainedSource
@@ -36,8 +37,8 @@ def with_envelope_if_needed(
     trained, periodic = examples.data.trained, examples.layout.periodic
     if not examples.task.in_time or (growing := _grows_steadily(examples)).all():
         return trained
-    seen = [_energies(b.truth[:, 0], periodic) for b in fitting_batches(examples)]
-    most = torch.cat(seen, 1).amax(1)
+    frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples)])
+    most = _energies(frames, periodic).amax(1)
     count = max(1, _SITES // sites_of(examples.size))
     batch = next(examples.spread(count, 1, examples.held_out, starts=True))
     spectrum = trained.spectrum and trained.spectrum.to(model.device)
@@ -48,7 +49,7 @@ def with_envelope_if_needed(
     steps = rollout(step, batch.context, repeat(next(batch.conditions())), seeds)
     for _, stepped in zip(progress, steps, strict=False):
         if (_energies(stepped.fields, periodic) > limit)[..., ~growing].any():
-            return replace(trained, envelope=_envelope(trained, _ENERGY_ROOM * most))
+            return replace(trained, envelope=_envelope(trained, frames, _ENERGY_ROOM * most))
     return trained
 
 
@@ -68,11 +69,13 @@ def _grows_steadily(examples: StoreExamples) -> Tensor:
     return torch.stack(rising).all(0)
 
 
-def _envelope(trained: TrainedSource, most: Tensor) -> Envelope:
+def _envelope(trained: TrainedSource, frames: Tensor, most: Tensor) -> Envelope:
     """Its range stays half way from a declared limit, so that a density stays above zero."""
     (low, high), physics = np.transpose(trained.extremes), trained.physics
     room = _RANGE_ROOM * (high - low)
     floor = np.array([-np.inf if x is None else x for x in physics.low])
     ceiling = np.array([np.inf if x is None else x for x in physics.high])
     ends = np.maximum(low - room, (low + floor) / 2), np.minimum(high + room, (high + ceiling) / 2)
-    return Envelope(ends[0].tolist(), ends[1].tolist(), *most.tolist())
+    least, greatest = grid_mean(frames, trained.layout.rank).flatten(1).aminmax(dim=0)
+    means = (torch.lerp(least, greatest, share) for share in (-_RANGE_ROOM, 1 + _RANGE_ROOM))
+    return Envelope(*(limits.tolist() for limits in (*ends, *means, *most)))
