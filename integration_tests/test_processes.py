@@ -61,7 +61,8 @@ def test_two_processes_do_what_one_does(phaedra, port):
     epoch = [n for rank in "01" for n in Path(f"drawn-{rank}.txt").read_text().split()[:30]]
     assert sorted(map(int, epoch)) == list(range(len(TokenStore("tokens").windows(2))))
     [record] = Path("timed").glob("checkpoint-*/run.json")
-    assert json.loads(record.read_text())["seconds"] >= 0.6
+    # Of the 0.6 seconds, the steps get 30% however long the preparation took.
+    assert json.loads(record.read_text())["seconds"] >= 0.18
     phaedra("encode test.nc --out one")
     assert TokenStore("two").manifest == TokenStore("one").manifest
 

@@ -226,9 +226,9 @@ def test_large_frames_are_trained_on_in_crops_and_decoded_seldom(phaedra, monkey
     monkeypatch.setattr(decoded, "CACHED_BYTES", 2**17)
     sizes, loss = set(), batches.rollout_loss
 
-    def noting(step, batch, unscored):
+    def noting(step, batch):
         sizes.add(batch.context.shape[3:])
-        return loss(step, batch, unscored)
+        return loss(step, batch)
 
     monkeypatch.setattr(batches, "rollout_loss", noting)
     model = model_of(as_runs(u=evolved(blobs(6, 0, (64, 80)), 3, reacting)), steps=60)

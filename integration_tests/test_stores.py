@@ -108,7 +108,7 @@ def test_a_window_decodes_to_its_part_of_the_store(varied):
 def test_an_augmented_window_decodes_with_its_own_holes(encoded, drifting):
     given = drifting(1, 2).rename(rho="v")
     given.u[..., 0, 0] = np.nan
-    store = encoded(given, augment=True, split="train")
+    store = encoded(given, {"vectors": "u:v"}, augment=True, split="train")
     np.testing.assert_allclose(store.decode(store.windows(2)[1]).u, -given.u[0, :, ::-1], atol=0.1)
 
 

@@ -150,13 +150,12 @@ def rising_model(tokenizer):
     return model
 
 
-@pytest.mark.parametrize(("unscored", "errors"), [(0, [2, 1]), (1, [1])])
-def test_a_rollouts_loss_starts_each_step_from_the_draft_before(tokenizer, unscored, errors):
+def test_a_rollouts_loss_starts_each_step_from_the_draft_before(tokenizer):
     targets = torch.full((1, 2, 1, 8, 8), 3.0)
     targets[..., 0, 0] = torch.nan
     batch = Batch(PLANE, torch.zeros(1, 1, 1, 8, 8), targets, torch.zeros(1, 2, 0, 1, 1))
-    loss = rollout_loss(step_of(rising_model(tokenizer), PLANE), batch, unscored)
-    expected = sum(math.log(1 + error / ERROR_FLOOR) for error in errors) / len(errors)
+    loss = rollout_loss(step_of(rising_model(tokenizer), PLANE), batch)
+    expected = sum(math.log(1 + error / ERROR_FLOOR) for error in (2, 1)) / 2
     assert loss.item() == pytest.approx(expected)
 
 

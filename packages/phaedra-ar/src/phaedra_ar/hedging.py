@@ -58,6 +58,6 @@ def hedged(draft: Tensor, rehearsal: Tensor, frames: Tensor) -> Tensor:
 
 
 def _towards_guesses(draft: Tensor, frames: Tensor) -> Tensor:
-    """The changes to linear extrapolation and to persistence, [B, C, *grid, 2], and zero at holes."""
+    """The changes to linear extrapolation and to persistence, [B, C, *grid, 2]. Holes get 0."""
     before, last = frames[:, -2], frames[:, -1]
     return (torch.stack([2 * last - before, last], -1) - draft[..., None]).nan_to_num()

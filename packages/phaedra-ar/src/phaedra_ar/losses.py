@@ -61,8 +61,8 @@ def draft_loss(scored: Scored) -> Tensor:
     return (size / ERROR_FLOOR).log1p().mean() + (laplace - laplace.detach())
 
 
-def rollout_loss(step: DraftStep, batch: Batch, unscored: int = 0) -> Tensor:
-    return torch.stack([*map(draft_loss, scored_steps(step, batch, unscored))]).mean()
+def rollout_loss(step: DraftStep, batch: Batch) -> Tensor:
+    return torch.stack([*map(draft_loss, scored_steps(step, batch))]).mean()
 
 
 def crps_loss(step: DraftStep, batch: Batch, seeds: Sequence[int], unscored: int = 0) -> Tensor:

@@ -1,7 +1,7 @@
 """The endless series of batches that trains a draft. Batch `i` depends on `i` and the seed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Protocol
@@ -20,9 +20,8 @@ from phaedra_data.sampling.mixture import Mixture
 from phaedra_data.sampling.splits import Span
 from phaedra_stack.training.data.examples import Rng, StoreExamples
 
-# The last part of a training runs on the model's own rollouts. It scores this many steps, after up
-# to the third number that only let the model's errors build up.
-ROLLOUTS_FROM, ROLLOUT_STEPS, UNSCORED_STEPS = 0.8, 3, 6
+# The last part of a training runs on the model's own rollouts, of this many steps.
+ROLLOUTS_FROM, ROLLOUT_STEPS = 0.8, 3
 # Near the mean, in deviations. It is the unit of `context_noise`.
 AMPLITUDE_LEVEL = 20 / 1023
 _SITES_IN_A_BATCH, _LARGEST_BATCH = 1024, 8
@@ -95,11 +94,8 @@ class Batches(Dataset[int]):
         return Mixture(sizes, self.weights, self.seed, self.batch, bool(self.weights)), windows
 
     def collate(self, indices: list[int]) -> dict[str, Any]:
-        shared, steps = np.random.default_rng([self.seed, indices[0] // self.batch, 1]), 1
-        if self.share_done() > ROLLOUTS_FROM:
-            steps = ROLLOUT_STEPS + max(
-                0, int(shared.integers(-UNSCORED_STEPS, UNSCORED_STEPS + 1))
-            )
+        shared = np.random.default_rng([self.seed, indices[0] // self.batch, 1])
+        steps = ROLLOUT_STEPS if self.share_done() > ROLLOUTS_FROM else 1
         mixture, windows = self.windows(steps)
         member = mixture[indices[0]][0]
         feed, indices = self.feeds[member], indices[: math.ceil(len(indices) * self.shares[member])]
@@ -112,13 +108,11 @@ class Batches(Dataset[int]):
         batch = feed.batch(spans, rngs, shared)
         if self.noise:
             batch = replace(batch, context=self._noisy(batch, rngs))
-        offsets = random_offsets(batch, shared)
-        unscored = max(0, batch.targets.shape[1] - ROLLOUT_STEPS)
+        shape = (batch.targets.shape[1], batch.layout.rank)
+        offsets = shared.integers(PATCH_SIDES[batch.layout.rank], size=shape).tolist()
 
         def objective(network: Any) -> Tensor:
-            return rollout_loss(
-                replace(feed.step(network, batch), offsets=offsets), batch, unscored
-            )
+            return rollout_loss(replace(feed.step(network, batch), offsets=iter(offsets)), batch)
 
         return {"objective": objective}
 
@@ -143,12 +137,6 @@ class Batches(Dataset[int]):
         noise = F.interpolate(noise.to(context), size).view_as(predicted)
         predicted += self.noise * AMPLITUDE_LEVEL * noise
         return context
-
-
-def random_offsets(batch: Batch, rng: Rng) -> Iterator[Sequence[int]]:
-    """Where the patches start in each of the batch's steps."""
-    rank = batch.layout.rank
-    return iter(rng.integers(PATCH_SIDES[rank], size=(batch.targets.shape[1], rank)).tolist())
 
 
 @cache

@@ -31,8 +31,9 @@ def fitting_batches(examples: StoreExamples, split: str = "train") -> list[Batch
 
 
 def _examples_for(examples: StoreExamples, points: int) -> int:
-    """A frame that needs cropping has points enough, and is slow to decode."""
-    return max(1 if examples.crops else _FEWEST_EXAMPLES, points // examples.uncropped().points)
+    """Very large frames have points enough, so no more are read than stay in the cache."""
+    fewest = min(_FEWEST_EXAMPLES, examples.frames.capacity // (4 * (examples.context + 1)))
+    return max(1, fewest, points // examples.uncropped().points)
 
 
 def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> LinearPrior:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import repeat
+from functools import cache
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,10 @@ def with_envelope_if_needed(
 
     A channel that grows all through the training runs may well go on growing, and does not count.
     """
+    # The cut edges of a crop would pass for a blow-up, and a whole frame costs many crops' steps.
+    progress, examples = islice(progress, 0, None, examples.crops_a_frame), examples.uncropped()
     trained, periodic = examples.data.trained, examples.layout.periodic
-    if not examples.task.in_time or (growing := _grows_steadily(examples)).all():
+    if not examples.task.in_time:
         return trained
     frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples)])
     most = _energies(frames, periodic).amax(1)
@@ -45,10 +48,11 @@ def with_envelope_if_needed(
     step = replace(examples.step(model.network, batch), spectrum=spectrum)
     start = _energies(batch.context[:, -1, trained.predicted], periodic)
     limit = _BLOWN_UP * torch.maximum(most[:, None], start)
-    seeds = range(len(batch.context))
+    seeds, growing = range(len(batch.context)), cache(lambda: _grows_steadily(examples))
     steps = rollout(step, batch.context, repeat(next(batch.conditions())), seeds)
     for _, stepped in zip(progress, steps, strict=False):
-        if (_energies(stepped.fields, periodic) > limit)[..., ~growing].any():
+        exceeds = (_energies(stepped.fields, periodic) > limit).flatten(0, 1).any(0)
+        if exceeds.any() and (exceeds & ~growing()).any():
             return replace(trained, envelope=_envelope(trained, frames, _ENERGY_ROOM * most))
     return trained
 
