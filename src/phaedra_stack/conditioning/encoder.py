@@ -89,7 +89,7 @@ class ConditionEncoder(nn.Module):
             holes: Those of the newest frame, [B, C, *grid], for a network that reads ids.
             year: Its length in seconds, if the calendar is not that of the training data.
         """
-        values, rank = torch.as_tensor(values), self.layout.rank
+        values, rank = torch.as_tensor(values, device=self.clocks.device), self.layout.rank
         if not self.layout.parameters:
             return values.new_zeros(values.shape[0], 0, *[1] * rank, dtype=torch.float32)
         ones = values.new_ones(values.shape[0])
@@ -107,7 +107,7 @@ class ConditionEncoder(nn.Module):
             phase = per_channel((2 * math.pi * (turns - turns.floor())).to(mean), rank)
             rows[name] = mean + cosine * phase.cos() + sine * phase.sin()
         if holes is not None and HOLES in rows:
-            rows[HOLES] = self._pooled_holes(torch.as_tensor(holes))
+            rows[HOLES] = self._pooled_holes(torch.as_tensor(holes, device=values.device))
         return torch.stack(torch.broadcast_tensors(*(rows[n] for n in self.layout.parameters)), 1)
 
     def _pooled_holes(self, holes: Tensor) -> Tensor:

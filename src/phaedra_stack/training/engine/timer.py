@@ -67,12 +67,11 @@ class Timer(TrainerCallback):
         )
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        status = torch.tensor(
-            [time.perf_counter() - self.origin, self.signalled], device=args.device
-        )
+        self.seconds, self.interrupted = time.perf_counter() - self.origin, self.signalled
         if args.world_size > 1:
+            status = torch.tensor([self.seconds, self.interrupted], device=args.device)
             torch.distributed.all_reduce(status, torch.distributed.ReduceOp.MAX)
-        self.seconds, self.interrupted = float(status[0]), bool(status[1])
+            self.seconds, self.interrupted = float(status[0]), bool(status[1])
         done, every = self.share_done(state.global_step), self.settings.save_steps
         overdue = self.seconds - self.last_saved > SECONDS_BETWEEN_SAVES
         control.should_training_stop = done >= 1 or self.interrupted

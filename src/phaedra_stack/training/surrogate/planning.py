@@ -58,6 +58,8 @@ def planned(
         raise UsageError(f"A {chosen.name} sees one frame. Leave out $context.", context=...)
     needs_draft = bool(symmetries or conserve or unnamed or laws or not chosen.in_time)
     if is_stock(base.model) if base else preset not in PRESETS:
+        if drafts:
+            raise UsageError("A stock language model reads ids. Leave out $network.", network=...)
         drafts = False
     elif config := resumed_config(out, settings):
         drafts = config.drafts if drafts is None else drafts
