@@ -1,6 +1,8 @@
 """An exported step gives what the forecast gives, without this project."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import xarray as xr
 
 import phaedra_stack as ps
 from phaedra_ar.grid import holes
+from phaedra_stack.cli import main
 from phaedra_stack.forecasting import exporting
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="the extra onnx is not installed")
@@ -35,17 +38,48 @@ def frames_of(runs, names):
     return np.stack([runs[name].transpose("sample", "time", ...) for name in names], 2).astype("f4")
 
 
-def test_the_command_writes_a_step_for_a_larger_domain(phaedra, refused, trained, drifting):
-    phaedra("export MODEL --out step.onnx --grid 32x24", MODEL=trained / "model")
-    step, metadata = loaded("step.onnx")
+@pytest.fixture(scope="module")
+def larger(trained, tmp_path_factory):
+    """The step of the trained model, for a domain twice as long."""
+    file = tmp_path_factory.mktemp("export") / "step.onnx"
+    assert main(["export", str(trained / "model"), "--out", str(file), "--grid", "32x24"]) == 0
+    return file
+
+
+def test_the_command_writes_a_step_for_a_larger_domain(larger, refused, trained, drifting):
+    step, metadata = loaded(larger)
     assert metadata["channels"] == ["u", "rho"] and metadata["units"] == ["m/s", ""]
     assert metadata["time_step"] == pytest.approx(0.1)
     truth = np.tile(frames_of(drifting(5, seed=4), metadata["channels"]), (2, 1))
     assert abs(step(frames=truth[:, :1]) - truth[:, 1]).mean() < 0.02
-    assert str(Path(ps.__file__).parent).encode() not in Path("step.onnx").read_bytes()
+    assert str(Path(ps.__file__).parent).encode() not in larger.read_bytes()
     for flags, cause in {"step.txt": ".onnx or .pt2", "s.pt2 --grid 8x8x8": "2 axes"}.items():
         assert cause in refused(f"export MODEL --out {flags}", MODEL=trained / "model")
     assert "rounds to ids" in refused("export compact-flows --out s.pt2")
+
+
+@pytest.mark.skipif(
+    not os.environ.get("ONNXRUNTIME_PREFIX"),
+    reason="ONNXRUNTIME_PREFIX does not name an installation of onnxruntime-cpp",
+)
+def test_the_caller_in_c_forecasts_as_python_does(larger, trained, drifting, tmp_path):
+    prefix, program = Path(os.environ["ONNXRUNTIME_PREFIX"]).absolute(), tmp_path / "rollout"
+    flags = [f"-I{prefix}/include/onnxruntime/core/session", f"-L{prefix}/lib", "-lonnxruntime"]
+    flags += [f"-Wl,-rpath,{prefix}/lib", "-Wall", "-Werror"]
+    source = Path(__file__).parents[1] / "examples/rollout.c"
+    subprocess.run(["cc", source, "-o", program, *flags], check=True)
+    runs, names = drifting(1, seed=4), ["u", "rho"]
+    start = np.tile(frames_of(runs, names)[0, :1], (2, 1))
+    step, frames = ps.Forecaster.from_pretrained(trained / "model").stepper(), [start]
+    for _ in range(3):
+        frames.append(step(frames[-1][:, None]).numpy(force=True))
+    expected = np.concatenate(frames[1:])
+    done = subprocess.run([program, larger, "3"], input=start.tobytes(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    found = np.frombuffer(done.stdout, "f4").reshape(expected.shape)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    short = subprocess.run([program, larger, "3"], input=b"1234", capture_output=True)
+    assert short.returncode == 1 and b"not one context" in short.stderr
 
 
 def test_clocks_parameters_givens_holes_limits_and_noise_are_inside(phaedra, drifting):

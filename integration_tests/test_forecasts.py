@@ -99,6 +99,14 @@ def test_names_stay_text_in_the_report(forecaster, drifting):
 
 
 def test_the_demo_writes_its_report(phaedra):
-    assert "step 20" in phaedra("demo --minutes 0.01 --trajectories 1 --resolution 16").out
-    page = Path("demo/report.html").read_text()
-    assert page.count("data:image/png") == 7 and "other model is from-scratch" in page
+    """It takes the place of an older demo, which was of shallow water."""
+    older, own = Path("demo/shallow-water-training.nc"), Path("demo/notes.txt")
+    older.parent.mkdir()
+    older.touch()
+    own.touch()
+    printed = phaedra("demo --minutes 0.01 --trajectories 1 --resolution 16 --overwrite").out
+    page, summary = Path("demo/report.html").read_text(), printed.splitlines()[-4:-1]
+    assert "step 20" in printed and own.exists() and not older.exists()
+    assert [line.split(":")[0] for line in summary] == ["Error", "Members", "Speed"]
+    assert all(line in page and "nan" not in line for line in summary)
+    assert page.count("data:image/png") == 5 and "An ensemble of 8" in page

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -75,6 +76,17 @@ def test_fsdp_trains_and_resumes_to_whole_weights(phaedra, port):
     for name in TRAININGS:
         assert list(Path(name).glob("checkpoint-*/pytorch_model_fsdp_0"))
         assert_same_as_one_process(phaedra, name)
+
+
+def test_fsdp_with_bfloat16_leaves_the_stencil_its_digits(phaedra, port, drifting):
+    speeds = np.linspace(0, 1, 12)
+    drifting(speed=speeds).assign(speed=("sample", speeds)).to_netcdf("speeds.nc")
+    phaedra("encode speeds.nc --parameters speed --out speeds")
+    launch("fsdp", port, "train-ar speeds --steps 3 --mixed-precision bf16 --out model")
+    notes = set(Path("types-1.txt").read_text().splitlines())
+    assert "block torch.bfloat16" in notes
+    assert {n for n in notes if "stencil" in n} == {"stencil torch.float32 whole=True (0,)"}
+    assert all(x.isfinite().all() for x in load_file("model/model.safetensors").values())
 
 
 def test_the_slurm_script_joins_two_machines(phaedra, port):

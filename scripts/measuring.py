@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Cost(NamedTuple):
@@ -38,6 +38,37 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
         work()
         times.append(time.perf_counter() - started)
     return median(times)
+
+
+def least_seconds(
+    works: Sequence[Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.process_time,
+) -> list[float]:
+    """The best time of each. They take turns, so that a busy spell of the machine hits them all."""
+    times = [[] for _ in works]
+    for _ in range(rounds):
+        for work, own in zip(works, times, strict=True):
+            started = clock()
+            work()
+            own.append(clock() - started)
+    return list(map(min, times))
+
+
+def onnx_rollout(file: object, frames: Any, steps: int, threads: int = 1) -> Callable[[], None]:
+    """Gives a function that takes `steps` steps of an exported model that reads one frame."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(file, options)
+
+    def run() -> None:
+        state = frames
+        for _ in range(steps):
+            state = session.run(None, {"frames": state})[0][:, None]
+
+    return run
 
 
 def print_row(*cells: object) -> None:

@@ -17,6 +17,7 @@ from phaedra_ar import (
     interleave,
 )
 from phaedra_ar.batch import Batch, Conditions
+from phaedra_ar.grid.caching import caching
 from phaedra_ar.losses import ERROR_FLOOR, Scored, crps_loss, draft_loss, rollout_loss
 from phaedra_ar.networks.draft.drafter import Draft
 from phaedra_ar.networks.draft.noise import BANDS, NoiseSpectrum
@@ -127,6 +128,23 @@ def test_each_axis_of_a_volume_has_its_own_boundary(tokenizer, wraps):
         )
         moved = step(context.roll(4, 3 + axis), nothing(1, 3)).fields.roll(-4, 2 + axis)
         assert torch.allclose(moved, step(context, nothing(1, 3)).fields, atol=1e-4) == wraps
+
+
+@pytest.mark.parametrize("parameters", [(), ("nu",)])
+@torch.no_grad()
+def test_caching_changes_no_field_and_ends_with_its_block(tokenizer, parameters):
+    layout = replace(LAYOUT, parameters=parameters, source=None)
+    model = drafting_model(tokenizer, layout, gated_mlps=True, patches_overlap=True)
+    step, context = step_of(model, layout), torch.randn(1, 1, 2, 8, 12)
+    conditions = [Conditions(torch.randn(1, len(parameters), 1, 1)) for _ in range(3)]
+    for _ in range(2):
+        *_, plain = rollout(step, context, conditions)
+        with caching(cache := {}):
+            *_, cached = rollout(step, context, conditions)
+        torch.testing.assert_close(cached.fields, plain.fields)
+        assert all(function.cache_info().hits for function in cache.values()) != bool(parameters)
+        for weights in model.parameters():
+            weights.mul_(0.5)
 
 
 def test_the_drafts_loss_by_hand():

@@ -31,7 +31,8 @@ def test_overlapping_windows_blend_to_the_field_that_they_show(size):
 @pytest.mark.parametrize(
     ("grid", "size"), [((9,), (9,)), ((6, 5), (6, 8)), ((4, 6), (7, 6)), ((3, 4, 5), (4, 4, 5))]
 )
-def test_matrix_products_filter_as_the_fft_does(grid, size):
+def test_matrix_products_filter_as_the_fft_does(grid, size, monkeypatch):
+    monkeypatch.setattr("phaedra_ar.grid.spectra._LONGEST_BY_PRODUCTS", 0)
     torch.manual_seed(0)
     x, response = torch.randn(2, *grid, 3), torch.randn(*size[:-1], size[-1] // 2 + 1, 3, 2)
     torch.testing.assert_close(filtered_by_products(x, response, size), filtered(x, response, size))

@@ -5,7 +5,7 @@ from typing import Any
 
 from phaedra_stack import api
 from phaedra_stack.api.settings_file import with_settings_file
-from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT
+from phaedra_stack.api.tour import DEFAULT_FOLDER, REPORT, beside_the_solver
 from phaedra_stack.cli import inspection, printing, scores
 
 
@@ -18,8 +18,9 @@ def run(command: str, **flags: Any) -> None:
 
 
 def _demo(out: Path = Path(DEFAULT_FOLDER), **flags: Any) -> None:
-    scores.surrogate_scores(api.demo(out, **flags, announce=printing.say))
-    printing.say(f"Open {out / REPORT}")
+    found = api.demo(out, **flags, announce=printing.say)
+    scores.surrogate_scores(found)
+    printing.say("\n".join(["", *beside_the_solver(found), f"Open {out / REPORT}"]))
 
 
 def _inspect(**flags: Any) -> None:

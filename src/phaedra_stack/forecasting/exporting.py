@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from phaedra_ar.grid.caching import caching
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.forecasting.stepper import Stepper
@@ -52,9 +53,10 @@ def export_step(
     with torch.no_grad(), warnings.catch_warnings():
         # The exporters warn of their own internals.
         warnings.simplefilter("ignore")
-        # This call also caches the step's constant tensors, which tracing must find as real ones.
-        stepper(**example)
-        run = WRITERS[suffix](module, example, metadata, file)
+        with caching({}):
+            # This call caches the step's constant tensors, which tracing must find as real ones.
+            stepper(**example)
+            run = WRITERS[suffix](module, example, metadata, file)
         for batch in (1, 3):
             _check(stepper, run, _example(stepper, size, noise, batch))
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import tee
+from itertools import count, tee
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from phaedra_ar.batch import Conditions
+from phaedra_ar.grid.caching import Cache, caching
 from phaedra_ar.grid.holes import fill_holes
 from phaedra_ar.grid.patches import sites_of
 from phaedra_ar.networks.draft.noise import NoiseSpectrum
@@ -62,7 +63,12 @@ def stepped(
         rollouts.append(rollout(step, start[rows], _of_rows(own, rows), own_seeds))
     ranges, newest = training_ranges(source, context), context[:, -1]
     is_valued = ~np.isnan(newest[:, None, source.predicted]) | (not task.in_time)
-    for number, parts in enumerate(zip(*rollouts, strict=True), 1):
+    together, cache = zip(*rollouts, strict=True), Cache()
+    for number in count(1):
+        # Not around the yield: whoever takes the frames may run other models meanwhile.
+        with caching(cache):
+            if (parts := next(together, None)) is None:
+                return
         values = source.physical(torch.cat([part.fields for part in parts]))
         values = values.reshape(len(context), -1, *values.shape[1:])
         _require_finite(values, is_valued, source, number * task.in_time)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from phaedra_ar.batch import Conditions
 from phaedra_ar.envelope import Envelope
+from phaedra_ar.grid.caching import is_caching
 from phaedra_ar.networks.draft.drafter import Draft, Drafter, Dynamics
 from phaedra_ar.networks.draft.noise import NoiseSpectrum
 from phaedra_ar.networks.gpt.members import Noise, member_quantiles
@@ -25,7 +26,8 @@ from phaedra_ar.tokens.layout import SequenceLayout
 class Stepped(NamedTuple):
     """The next `state`, and the new frame's predicted channels as `fields` [B, predicted, *grid].
 
-    A network that drafts also gives its `draft`, from before the physics was applied.
+    A network that drafts also gives its `draft`, from before the physics was applied. Only
+    losses read its expected error, so a forecast, which runs inside `caching`, leaves that out.
     """
 
     state: Any
@@ -86,7 +88,8 @@ class DraftStep:
         count = len(layout.givens)
         if noise is not None:
             noise = self._spectrum.in_space(noise, layout.periodic)
-        draft = self.drafter(state, conditions, self.dynamics, noise, next(self.offsets))
+        with_error, offsets = not is_caching(), next(self.offsets)
+        draft = self.drafter(state, conditions, self.dynamics, noise, offsets, with_error)
         fields = self.codec.round_trip(draft.fields, layout)[1] if self.codec else draft.fields
         previous = state[:, -1, count:]
         if self.drafter.config.task != "forecast":

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.configuration import PhaedraARConfig
+from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.padding import constant
 from phaedra_ar.grid.spectra import filtered
 
@@ -40,12 +41,13 @@ class FourierFilter(nn.Module):
 
     def forward(self, x: Tensor, periodic: Sequence[bool]) -> Tensor:
         """Filters the first channels of `x` [B, *sites, D], and returns as many."""
-        size = transform_size(x.shape[1:-1], periodic, self.drafts)
+        size = tuple(transform_size(x.shape[1:-1], periodic, self.drafts))
         with torch.autocast(x.device.type, enabled=False):
             first = x[..., : self.table.shape[-2]].float()
             return filtered(first, self._response(size), size).to(x.dtype)
 
-    def _response(self, size: list[int]) -> Tensor:
+    @derived
+    def _response(self, size: tuple[int, ...]) -> Tensor:
         table = self.table.float()
         for dim, (points, side) in enumerate(zip(size, self.sides, strict=True)):
             if points != side:

@@ -1,5 +1,6 @@
 """The frame transformer, which reads the finished frames. States are [B, *sites, D]."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,7 @@ from phaedra_ar.blocks.attention import Attention
 from phaedra_ar.blocks.fourier import FourierFilter
 from phaedra_ar.blocks.layers import MLP, ZeroLinear
 from phaedra_ar.configuration import PhaedraARConfig
+from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.padding import constant
 
 
@@ -34,29 +36,49 @@ class Block(nn.Module):
         return x + self.mlp(mixed, gain)
 
     def _with_neighbours(self, x: Tensor, periodic: Sequence[bool]) -> Tensor:
-        planes = x.reshape(-1, *(1, *x.shape[1:-1])[-2:], x.shape[-1])
-        mixed = _plus_depthwise(self.mix, planes, (False, *periodic)[-2:]).reshape(x.shape)
         if self.across_planes is None:
-            return mixed
-        columns = _plus_depthwise(self.across_planes, mixed.flatten(2, 3), (periodic[0], False))
-        return columns.reshape(x.shape)
+            return _plus_depthwise(self.mix, x, (1, *x.shape[1:-1])[-2:], (False, *periodic)[-2:])
+        depth, *plane = x.shape[1:-1]
+        mixed = _plus_depthwise(self.mix, x, tuple(plane), tuple(periodic[1:]))
+        columns = (depth, math.prod(plane))
+        return _plus_depthwise(self.across_planes, mixed, columns, (periodic[0], False))
 
 
-def _plus_depthwise(layer: nn.Conv2d, x: Tensor, periodic: Sequence[bool]) -> Tensor:
-    """Adds the layer's result to `x` [B, h, w, D]. `padding_mode="circular"` is much slower."""
-    reaches = [taps // 2 for taps in layer.kernel_size]
+def _plus_depthwise(
+    layer: nn.Conv2d, x: Tensor, size: tuple[int, ...], periodic: tuple[bool, ...]
+) -> Tensor:
+    """Adds the layer's result to `x`, which is taken as planes of `size`.
+
+    `padding_mode="circular"` is much slower.
+    """
+    weight, bias, zeros, places, padded = _depthwise(layer, size, periodic)
+    planes, width = x, x.shape[-1]
+    if places is not None:
+        planes = x.reshape(-1, size[0] * size[1], width).index_select(1, places)
+    planes = planes.reshape(-1, *padded, width).permute(0, 3, 1, 2)
+    near = F.conv2d(planes, weight, bias, padding=zeros, groups=width)
+    return near.permute(0, 2, 3, 1).reshape(x.shape)
+
+
+@derived
+def _depthwise(
+    layer: nn.Conv2d, size: tuple[int, ...], periodic: tuple[bool, ...]
+) -> tuple[Tensor, Tensor | None, list[int], Tensor | None, tuple[int, ...]]:
+    """The kernel and bias, the margins of zeros, and the places and size of a wrapped plane."""
+    reaches, device = [taps // 2 for taps in layer.kernel_size], layer.weight.device
     wrapped = tuple(reach * wraps for reach, wraps in zip(reaches, periodic, strict=True))
-    if any(wrapped):
-        places = _wrapped_places(x.shape[1:3], wrapped, x.device)
-        x = x.flatten(1, 2).index_select(1, places.flatten()).unflatten(1, places.shape)
     zeros = [reach - margin for reach, margin in zip(reaches, wrapped, strict=True)]
-    weight = (layer.weight + _identity(layer.kernel_size, x.device)).to(layer.weight.dtype)
-    near = F.conv2d(x.permute(0, 3, 1, 2), weight, layer.bias, padding=zeros, groups=x.shape[-1])
-    return near.permute(0, 2, 3, 1)
+    weight = (layer.weight + _identity(layer.kernel_size, device)).to(layer.weight.dtype)
+    if not any(wrapped):
+        return weight, layer.bias, zeros, None, size
+    places = _wrapped_places(size, wrapped, device)
+    return weight, layer.bias, zeros, places.flatten(), places.shape
 
 
 @constant
-def _wrapped_places(size: torch.Size, margins: tuple[int, int], device: torch.device) -> Tensor:
+def _wrapped_places(
+    size: tuple[int, ...], margins: tuple[int, ...], device: torch.device
+) -> Tensor:
     rows, columns = (
         torch.arange(-margin, n + margin, device=device) % n
         for n, margin in zip(size, margins, strict=True)

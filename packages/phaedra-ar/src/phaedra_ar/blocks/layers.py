@@ -1,16 +1,16 @@
 """Small layers that both levels use. Each initialises itself, which `from_pretrained` relies on."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.padding import taken
 
-
-def _gated(x: Tensor) -> Tensor:
-    """Multiplies two halves, as a PDE's terms multiply fields. The tanh keeps its growth linear."""
-    value, gate = x.chunk(2, -1)
-    return value * gate.tanh()
+# Within this a gated product is exact. Beyond it, it grows only linearly.
+GATE_LIMIT = 4.0
 
 
 class ZeroLinear(nn.Linear):
@@ -22,11 +22,13 @@ class ZeroLinear(nn.Linear):
 
 
 class MLP(nn.Module):
+    """A gated one multiplies two halves, as a PDE's terms multiply fields."""
+
     learns_in_bfloat16 = False
 
     def __init__(self, width: int, gated: bool = False) -> None:
         super().__init__()
-        self.activation, hidden = (_gated, width) if gated else (F.gelu, 2 * width)
+        self.gated, hidden = gated, width if gated else 2 * width
         self.up, self.down = nn.Linear(width, 2 * width), ZeroLinear(hidden, width)
 
     def forward(self, x: Tensor, gain: Tensor | None = None) -> Tensor:
@@ -36,12 +38,27 @@ class MLP(nn.Module):
         return self._applied(x, gain)
 
     def _applied(self, x: Tensor, gain: Tensor | None) -> Tensor:
-        if gain is not None and gain.shape[0] == 1:
-            # One gain for the whole batch costs less in the weights.
-            hidden = F.linear(x, self.up.weight * gain.flatten(), self.up.bias)
+        # One gain for the whole batch costs less in the weights.
+        if gain is not None and gain.shape[0] != 1:
+            x, gain = x * gain, None
+        # On a plain matrix, ONNX runtimes fuse a product with its bias and activation.
+        rows = x.flatten(0, -2)
+        if self.gated:
+            value, gate = (torch.addmm(bias, rows, weight) for weight, bias in self._up(gain))
+            hidden = value * F.hardtanh(gate, -GATE_LIMIT, GATE_LIMIT)
+        elif gain is None:
+            hidden = F.gelu(self.up(rows))
         else:
-            hidden = self.up(x if gain is None else x * gain)
-        return self.down(self.activation(hidden))
+            [(weight, bias)] = self._up(gain)
+            hidden = F.gelu(torch.addmm(bias, rows, weight))
+        return self.down(hidden).view(x.shape)
+
+    @derived
+    def _up(self, gain: Tensor | None) -> list[tuple[Tensor, Tensor]]:
+        """A matrix and a bias for each half, since the gate is much faster on whole rows."""
+        weight, parts = self.up.weight, 1 + self.gated
+        weight = weight if gain is None else weight * gain.flatten()
+        return list(zip(weight.T.chunk(parts, 1), self.up.bias.chunk(parts), strict=True))
 
 
 def learn_in_bfloat16(network: nn.Module, wanted: bool) -> None:
@@ -61,5 +78,5 @@ class NameEmbedding(nn.Module):
     def reset_parameters(self) -> None:
         nn.init.uniform_(self.weight, -self.spread, self.spread)
 
-    def forward(self, names: list[int]) -> Tensor:
+    def forward(self, names: Sequence[int]) -> Tensor:
         return taken(self.weight, 0, names)

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from phaedra_ar.grid.padding import constant
+from phaedra_ar.grid.caching import derived
+from phaedra_ar.grid.padding import constant, taken
+
+# On a CPU, matrix products beat the FFT up to this many points a side.
+_LONGEST_BY_PRODUCTS = 48
 
 
 def filtered(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
@@ -16,7 +21,7 @@ def filtered(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
 
     `response` [*modes, F, 2] holds the complex factors, in the order of `torch.fft.rfftn`.
     """
-    if torch.onnx.is_in_onnx_export():
+    if (x.is_cpu and max(size) <= _LONGEST_BY_PRODUCTS) or torch.onnx.is_in_onnx_export():
         return filtered_by_products(x, response, size)
     grid, axes = x.shape[1:-1], tuple(range(1, x.ndim - 1))
     spectrum = torch.fft.rfftn(x, size, axes) * torch.view_as_complex(response)
@@ -24,22 +29,40 @@ def filtered(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def filtered_by_products(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
-    """Does what `filtered` does by matrix products, which ONNX runtimes do faster than FFTs."""
-    grid, y, inverses = x.shape[1:-1], x, []
-    for axis in reversed(range(len(grid))):
-        forward, inverse = _transforms(grid[axis], size[axis], halved=axis == len(grid) - 1)
-        rest = math.prod(response.shape[axis + 1 : -2]) * x.shape[-1]
-        y = forward.to(x) @ y.reshape(-1, forward.shape[1], rest)
-        inverses.append((inverse.to(x), rest))
-    real, imaginary = response.expand(*response.shape[:-2], x.shape[-1], 2).flatten(0, -2).unbind(1)
-    y = y.reshape(-1, 2, len(real))
-    y = y * real + torch.cat([y[:, 1:], y[:, :1]], 1) * torch.stack([-imaginary, imaginary])
-    for inverse, rest in reversed(inverses):
-        y = inverse @ y.reshape(-1, inverse.shape[1], rest)
-    return y.reshape(-1, *x.shape[1:])
+    """Does what `filtered` does by matrix products, which ONNX runtimes always do faster."""
+    axes, y = _products(tuple(x.shape[1:]), tuple(size), x.dtype), x
+    for forward, _, rest in reversed(axes):
+        y = forward @ y.reshape(-1, forward.shape[1], rest)
+    straight, crossed = _factors(response, x.shape[-1])
+    y = y.view(-1, *crossed.shape)
+    y = y * straight + taken(y, 1, (1, 0)) * crossed
+    for _, inverse, rest in axes:
+        y = inverse @ y.view(-1, inverse.shape[1], rest)
+    return y.view(x.shape)
 
 
-def _transforms(points: int, size: int, halved: bool) -> tuple[Tensor, Tensor]:
+@derived
+def _factors(response: Tensor, channels: int) -> tuple[Tensor, Tensor]:
+    """What a complex product multiplies the same part by, and the other part."""
+    real, imaginary = response.expand(*response.shape[:-2], channels, 2).flatten(0, -2).unbind(1)
+    return real.contiguous(), torch.stack([-imaginary, imaginary])
+
+
+@derived
+def _products(
+    shape: tuple[int, ...], size: tuple[int, ...], dtype: torch.dtype
+) -> list[tuple[Tensor, Tensor, int]]:
+    """For each axis of [*grid, F]: both transforms, and the values that follow it in a spectrum."""
+    spectrum, products = (*size[:-1], size[-1] // 2 + 1, shape[-1]), []
+    for axis, points in enumerate(size):
+        matrices = _transforms(shape[axis], points, axis == len(size) - 1)
+        forward, inverse = (torch.tensor(matrix, dtype=dtype) for matrix in matrices)
+        products.append((forward, inverse, math.prod(spectrum[axis + 1 :])))
+    return products
+
+
+@lru_cache(64)
+def _transforms(points: int, size: int, halved: bool) -> tuple[np.ndarray, np.ndarray]:
     """The real matrices of one axis's Fourier transform and of its inverse.
 
     The transform's rows hold all real parts and then all imaginary parts. It reads real values
@@ -51,7 +74,7 @@ def _transforms(points: int, size: int, halved: bool) -> tuple[Tensor, Tensor]:
     forward = np.concatenate([waves.real, waves.imag])
     # A mode of the halved axis also stands for its conjugate, unless it is its own.
     counts = np.tile(1 + halved * (2 * modes % size > 0), 2)
-    return torch.from_numpy(forward), torch.from_numpy(forward.T * counts / size)
+    return forward, np.ascontiguousarray(forward.T * counts / size)
 
 
 def mirrored(fields: Tensor, periodic: Sequence[bool]) -> Tensor:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phaedra_ar.errors import SurrogateError
+from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.holes import fill_holes, inpaint
 from phaedra_ar.grid.padding import CONVOLUTIONS, per_channel, taken, with_margin
 from phaedra_ar.prior.base import Estimate
@@ -29,6 +30,8 @@ RADII = {1: 6, 2: 3, 3: 1}
 # The stencil narrows until it has no more weights than this for each predicted channel.
 _MOST_WEIGHTS = 420
 DAILY_HARMONICS = 4
+# A CPU's convolution takes as long for one output channel as for this many.
+_LANES = 8
 
 
 def widest_radius(inputs: int, rank: int, most_weights: int) -> int:
@@ -200,8 +203,7 @@ class LinearPrior(nn.Module):
         # A stencil's weights cancel to a small sum, which fewer digits would lose.
         with full_precision(context.device):
             terms = self.terms(context, givens, parameters)
-            wide = with_margin(terms.stencil, self.shape.radius, periodic)
-            change, weights = CONVOLUTIONS[rank](wide, self.stencil.flatten(0, 1)), self.point[:, 0]
+            change, weights = self._convolved(terms.stencil, periodic), self.point[:, 0]
             if self.shape.modulators:
                 modulators = per_channel(terms.modulators[:, None], rank)
                 change = (change.unflatten(1, self.point.shape[:2]) * modulators).sum(2)
@@ -211,6 +213,20 @@ class LinearPrior(nn.Module):
                 change = change + self.at_edges(terms.stencil, periodic)
         change_scale, scale = (per_channel(x[None], rank) for x in (self.change_scale, self.scale))
         return Estimate(change, change_scale, scale, terms.climatology)
+
+    def _convolved(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor:
+        """With few outputs, neighbours along the last axis are computed as further channels."""
+        rank, outputs = len(periodic), math.prod(self.point.shape[:2])
+        run = math.gcd(inputs.shape[-1], _LANES) if inputs.is_cpu and outputs < _LANES else 1
+        wide, strides = with_margin(inputs, self.shape.radius, periodic), (*[1] * (rank - 1), run)
+        runs = CONVOLUTIONS[rank](wide, self._kernel(run), stride=strides)
+        return runs.unflatten(1, (outputs, run)).movedim(2, -1).flatten(-2)
+
+    @derived
+    def _kernel(self, run: int) -> Tensor:
+        """The stencil at each of `run` places along the last axis, [outputs * run, ...]."""
+        shifted = [F.pad(self.stencil, (place, run - 1 - place)) for place in range(run)]
+        return torch.stack(shifted, 2).flatten(0, 2)
 
     def at_edges(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor | int:
         """What the edge stencils add to the change."""

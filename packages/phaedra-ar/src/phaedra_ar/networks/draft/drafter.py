@@ -20,6 +20,7 @@ from phaedra_ar.batch import Conditions
 from phaedra_ar.blocks.frame import FrameTransformer
 from phaedra_ar.blocks.layers import NameEmbedding, ZeroLinear
 from phaedra_ar.configuration import PhaedraARConfig, places_of
+from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.holes import fill_holes
 from phaedra_ar.grid.padding import taken
 from phaedra_ar.grid.patches import (
@@ -131,12 +132,14 @@ class Drafter(nn.Module):
         dynamics: Dynamics,
         noise: Tensor | None = None,
         offsets: Sequence[int] | None = None,
+        with_error: bool = True,
     ) -> Draft:
         """Drafts the frame after `context` [B, K, C, *grid], which runs from old to new.
 
         Args:
             noise: [B, predicted, *grid], in units of the expected error.
             offsets: Where the patches start. Training draws them at random.
+            with_error: Without it and without noise, `log_error` is left at zero to save time.
         """
         layout, prior, has_holes, _ = dynamics
         if layout.source is None and len(layout.variables) > len(self.config.placeholders) > 0:
@@ -148,20 +151,19 @@ class Drafter(nn.Module):
             holes, context = context[:, -1].isnan(), prior.filled(context, layout.periodic)
             givens = fill_holes(givens, layout.periodic) if count else givens
         estimate = prior(context, givens, parameters, layout.periodic)
-        names, inputs = self.config.rows_of(layout), _inputs(context, givens, holes, estimate)
-        fields, reader = (
-            torch.cat([context[:, -1], *inputs.values()], 1),
-            self._reader(inputs, names),
-        )
+        names = tuple(self.config.rows_of(layout))
+        inputs = _inputs(context, givens, holes, estimate)
+        read = [context[:, -1], *inputs.values()]
         if tuned := noise is not None and self.config.reads_noise:
-            fields = torch.cat([fields, torch.as_tensor(noise)], 1)
-            reader = torch.cat([reader, self.read_noise(names[count:]).flatten(0, 1)])
-        embedded = self._embedded(parameters, dynamics, context.shape[1])
-        outputs = []
+            read.append(torch.as_tensor(noise))
+        fields = torch.cat(read, 1)
+        reader = self._reader(tuple(inputs), names, names[count:] if tuned else ())
+        embedded, outputs = self._embedded(parameters, dynamics, context.shape[1]), []
+        with_error = with_error or noise is not None
         for one in self._offsets(layout.rank) if offsets is None else [offsets]:
             patching = Patching(tuple(context.shape[3:]), layout.periodic, tuple(one))
             state = self._state(patching.cut(fields).flatten(-2), reader, embedded, patching)
-            outputs.append(self._written(state, names[count:], patching, tuned))
+            outputs.append(self._written(state, names[count:], patching, with_error, tuned))
         correction, log_error = (_mean(x).to(fields.dtype) for x in zip(*outputs, strict=True))
         added = correction if noise is None else correction + log_error.exp() * noise
         start = context[:, -1, count:]
@@ -185,25 +187,35 @@ class Drafter(nn.Module):
             drafts.append(self(frames, *arguments, None if noise is None else noise[:, group]))
         return Draft(*(torch.cat(parts, 1) for parts in zip(*drafts, strict=True)))
 
-    def _reader(self, inputs: dict[int, Tensor], names: list[int]) -> Tensor:
-        """The matrix [inputs, D] that reads the level, and then each of the other inputs."""
+    @derived
+    def _reader(self, inputs: Sequence[int], names: Sequence[int], noisy: Sequence[int]) -> Tensor:
+        """The matrix [inputs, D] that reads the level, each of the other inputs, and any noise."""
         level, detail = self.read_level(names).chunk(2, 1)
         level = level + _DETAIL_GAIN * (detail - detail.mean(1, keepdim=True))
-        more = taken(self.read_more(names).unflatten(1, (-1, level.shape[1])), 1, list(inputs))
-        return rearrange(torch.cat([level[:, None], more], 1), "C kind P D -> (kind C P) D")
+        more = taken(self.read_more(names).unflatten(1, (-1, level.shape[1])), 1, inputs)
+        reader = rearrange(torch.cat([level[:, None], more], 1), "C kind P D -> (kind C P) D")
+        return torch.cat([reader, self.read_noise(noisy).flatten(0, 1)]) if noisy else reader
 
     def _embedded(self, parameters: Tensor, dynamics: Dynamics, frames: int) -> Tensor:
         """The source and the parameters as vectors [B or 1, *token grid or ones, D]."""
         layout = dynamics.layout
-        if dynamics.equation is None:
-            row = self.source.weight[self.source_row(layout.source, frames)]
-        else:
-            row = self.laws.weight[dynamics.equation]
+        row = self._row(dynamics.equation, self.source_row(layout.source, frames), layout.rank)
         if not layout.parameters:
             # FSDP cannot average the gradient of a table without rows.
-            return row.view(1, *[1] * layout.rank, -1)
+            return row
         directions = self.condition(places_of(layout.parameters, self.config.parameter_names))
         return parameters.movedim(1, -1).to(directions) @ directions[:, 0] + row
+
+    @derived
+    def _row(self, equation: int | None, source: int, rank: int) -> Tensor:
+        row = self.source.weight[source] if equation is None else self.laws.weight[equation]
+        return row.view(1, *[1] * rank, -1)
+
+    @derived
+    def _gains(self, embedded: Tensor) -> tuple[Tensor, ...]:
+        """One for each block, and one for their result."""
+        overall = embedded.mean(tuple(range(1, embedded.ndim - 1)), keepdim=True)
+        return (1 + self.gains(overall)).split(embedded.shape[-1], -1)
 
     def _state(
         self, patches: Tensor, reader: Tensor, embedded: Tensor, patching: Patching
@@ -212,30 +224,28 @@ class Drafter(nn.Module):
         x = patches.to(reader.dtype) @ reader
         if not all(patching.periodic):
             x = x + self.read_edges(beyond_edges(patching, x.device).to(reader.dtype))
-        overall = embedded.mean(tuple(range(1, x.ndim - 1)), keepdim=True)
-        *gains, last_gain = (1 + self.gains(overall)).split(x.shape[-1], -1)
-        if embedded.shape[1:] != overall.shape[1:]:
+        *gains, last_gain = self._gains(embedded)
+        if embedded.shape[1:] != last_gain.shape[1:]:
             embedded = F.interpolate(embedded.movedim(-1, 1), x.shape[1:-1]).movedim(1, -1)
         return self.frame((x + embedded)[:, None], patching.wraps, gains) * last_gain
 
     def _written(
-        self, state: Tensor, names: list[int], patching: Patching, shifted: bool
+        self, state: Tensor, names: Sequence[int], patching: Patching, error: bool, shifted: bool
     ) -> tuple[Tensor, Tensor]:
         """The correction and the logarithm of its expected error, both as fields."""
-        writer, rank = self.write(names), len(patching.size)
+        rank = len(patching.size)
         if self.config.patches_overlap:
-            taper = window_taper(rank, writer.device).to(writer.dtype)
-            writer = rearrange(writer * taper.flatten(), "C D (H P) -> (H C) D P", H=len(taper))
-            windows = _per_variable(state, writer).unflatten(-2, (*[2] * rank, -1))
-            correction = patching.blend(windows)
+            correction = patching.blend(_written_by(state, *_writer(self.write, names, rank)))
         else:
-            correction = patching.join(_per_variable(state, writer))
+            correction = patching.join(_written_by(state, *_writer(self.write, names)))
+        if not error:
+            return correction, correction.new_zeros(())
         # The expected error is read off the state, and does not shape it.
-        log_error = _per_variable(state.detach().abs().log1p(), self.write_error(names))
+        log_error = _written_by(state.detach().abs().log1p(), *_writer(self.write_error, names))
         log_error = log_error.expand(*log_error.shape[:-1], patching.side**rank)
         if shifted:
             # Where errors are skewed, as rain's are, the members' centre is not the forecast.
-            shift = _per_variable(state.detach().tanh(), self.write_shift(names))
+            shift = _written_by(state.detach().tanh(), *_writer(self.write_shift, names))
             correction = correction + patching.join(shift * log_error.exp())
         return correction, patching.join(log_error)
 
@@ -260,10 +270,23 @@ def _inputs(
     return inputs
 
 
-def _per_variable(x: Tensor, writer: Tensor) -> Tensor:
-    """Gives [..., C, outputs] by matrices [C, D + 1, outputs], whose last rows are biases."""
-    matrix = rearrange(writer, "C D P -> (C P) D")
-    return F.linear(x, matrix[:, :-1], matrix[:, -1]).unflatten(-1, (len(writer), -1))
+@derived
+def _writer(
+    table: NameEmbedding, names: Sequence[int], halves: int = 0
+) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """The matrix and bias that write these variables, and the shape that they give a site.
+
+    That is [C, outputs], after an axis for each of the `halves` of a window that is tapered.
+    The table is [names, D + 1, outputs], with the biases in its last rows.
+    """
+    writer = table(names)
+    taper = window_taper(halves, writer.device).to(writer.dtype) if halves else writer.new_ones(1)
+    matrix = rearrange(writer * taper.flatten(), "C D (H P) -> D (H C P)", H=len(taper))
+    return matrix[:-1], matrix[-1], (*[2] * halves, len(names), writer.shape[-1] // len(taper))
+
+
+def _written_by(state: Tensor, matrix: Tensor, bias: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return torch.addmm(bias, state.flatten(0, -2), matrix).view(*state.shape[:-1], *shape)
 
 
 def _mean(parts: Sequence[Tensor]) -> Tensor:
