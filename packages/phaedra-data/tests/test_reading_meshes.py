@@ -414,3 +414,63 @@ def test_vtk_reads_the_xdmf_that_is_written(tmp_path, series, kind):
     np.testing.assert_allclose(support.vtk_to_numpy(values), data.u[1].values.ravel(), atol=0.1)
     corners = [grid.GetCell(0).GetPointId(i) for i in range(grid.GetCell(0).GetNumberOfPoints())]
     assert corners == ([0, 8, 9, 1] if kind == "grid" else [i for i in table[0] if i >= 0])
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_plate_that_is_thinner_than_the_grids_cells_is_not_bridged(tmp_path, whole, depth):
+    points, cells = boxes(10, 12, depth)
+    halves = [points * [0.499, 1, 1] + [start, 0, 0] for start in (0, 0.501)]
+    points, cells = np.vstack(halves), np.vstack([cells, cells + len(points)])
+    u = 100.0 * (points[:, 0] > 0.5) + points[:, 0] + points[:, 1]
+    source = open_source(write(tmp_path / "a.vtu", points, cells, on_nodes={"u": u}), regrid=24)
+    np.testing.assert_allclose(whole(source).u, u, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["quadratic", "polyhedra", "surface", "with edges", "pieces"])
+def test_other_kinds_of_cells_and_files(tmp_path, whole, kind):
+    points, cells = boxes(4, 3, 3) if kind == "polyhedra" else holed(10)
+    grid, writer, file = as_vtk(points, cells), vtk.vtkXMLUnstructuredGridWriter(), "a.vtu"
+    filters = {
+        "quadratic": vtk.vtkLinearToQuadraticCellsFilter,
+        "polyhedra": vtk.vtkConvertToPolyhedra,
+        "surface": vtk.vtkGeometryFilter,
+    }
+    if kind in filters:
+        (change := filters[kind]()).SetInputData(grid)
+        if kind == "polyhedra":
+            change.OutputAllCellsOn()
+        change.Update()
+        grid = change.GetOutput()
+    if kind == "with edges":
+        (both := vtk.vtkAppendFilter()).MergePointsOn()
+        both.AddInputData(grid)
+        both.AddInputData(as_vtk(points[:2], np.array([[0, 1]]), kind=vtk.VTK_LINE))
+        both.Update()
+        grid = both.GetOutput()
+    if kind == "surface":
+        writer, file = vtk.vtkXMLPolyDataWriter(), "a.vtp"
+    if kind == "pieces":
+        writer, file = vtk.vtkXMLPUnstructuredGridWriter(), "a.pvtu"
+    u = linear(support.vtk_to_numpy(grid.GetPoints().GetData()))
+    (array := support.numpy_to_vtk(u)).SetName("u")
+    grid.GetPointData().AddArray(array)
+    writer.SetFileName(str(tmp_path / file))
+    writer.SetInputData(grid)
+    writer.Write()
+    source = open_source(tmp_path)
+    assert source.description.lengths == (1,)
+    np.testing.assert_allclose(whole(source).u, u, atol=1e-4)
+    again = open_source(exported(source, tmp_path / "out.pvd"))
+    np.testing.assert_allclose(again.field(0, 0, "u"), source.field(0, 0, "u"), atol=1e-4)
+
+
+def test_hanging_nodes_make_no_wall(tmp_path, whole):
+    (coarse, large), (fine, small) = boxes(3, 4, 1), boxes(6, 8, 1)
+    points = np.vstack([coarse, fine + np.eye(3)[0]]) * [0.5, 1, 1]
+    cells, u = np.vstack([large, small + len(coarse)]), points[:, 0] - points[:, 1]
+    source = open_source(
+        write(tmp_path / "a.vtu", points, cells, on_nodes={"u": u}), variables="u,wall_distance"
+    )
+    distances = np.minimum(points[:, :2], 1 - points[:, :2]).min(1)
+    np.testing.assert_allclose(source.own_field(0, 0, "wall_distance"), distances, atol=0.01)
+    np.testing.assert_allclose(whole(source).u, u, atol=1e-4)

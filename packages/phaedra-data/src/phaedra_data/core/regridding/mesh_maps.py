@@ -1,15 +1,13 @@
-"""The maps from a mesh's nodes or cells to a grid, and back. Both are exact for linear fields."""
+"""The map from a mesh's nodes or cells to a grid."""
 
 import math
 from collections.abc import Sequence
-from itertools import product
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from phaedra_data.core.grid import Grid
-from phaedra_data.core.regridding.grid_maps import ascending, cell_edges, fractional_index
+from phaedra_data.core.regridding.grid_maps import ascending, cell_edges
 from phaedra_data.core.regridding.locating import locate
 from phaedra_data.core.regridding.mesh import CELL, NODE, Mesh, unit_vectors
 from phaedra_data.core.regridding.sparse import SparseMap, normalised
@@ -99,74 +97,3 @@ def _averaged(
     whole &= np.diff(single.indptr) > 0
     sums = csr_array((whole[groups].astype(float), (groups, np.arange(len(groups)))))
     return normalised(csr_array(sums @ samples + single * ~whole[:, None]))
-
-
-def from_grid(mesh: Mesh, location: str, grid: Grid, covered: np.ndarray) -> SparseMap:
-    """Interpolates between the `covered` points, and extrapolates from them to a boundary."""
-    places, size = mesh.places(location), np.array(grid.size)
-    index = np.empty_like(places)
-    for values, number in zip(places.T, mesh_axes(mesh, grid), strict=True):
-        axis = grid.axes[number]
-        centres = ascending(axis)[1]
-        if axis.degrees:
-            values = (values - centres.mean() + 180) % 360 + centres.mean() - 180
-        index[:, number] = fractional_index(centres, values).round(6)
-    rising = np.ix_(*(ascending(axis)[0] for axis in grid.axes))
-    # The column of each point, with the axes in rising order and a border of holes.
-    columns = np.where(covered, np.arange(covered.size).reshape(grid.size), -1)[rising]
-    columns = np.pad(columns, 1, constant_values=-1)
-    for number, axis in enumerate(grid.axes):
-        if axis.degrees and axis.periodic:
-            view = np.moveaxis(columns, number, 0)
-            view[0], view[-1] = view[-2], view[1]
-    inside = np.flatnonzero(((index > -1) & (index < size)).all(1))
-    index, rows = index[inside] + 1, []
-    nearest = None
-    for start in range(0, len(inside), _AT_ONCE):
-        some = index[start : start + _AT_ONCE]
-        weights, used = _multilinear(some, columns)
-        broken = ((used < 0) & (weights > 0)).any(1)
-        rows.append(_entries(inside[start:][: len(some)], weights * ~broken[:, None], used))
-        if broken.any() and covered.any():
-            nearest = nearest or _rim_tree(columns >= 0)
-            anchors = nearest.data[nearest.query(some[broken])[1]].astype(int)
-            fitted = _fitted(some[broken], anchors, columns)
-            rows.append(_entries(inside[start:][: len(some)][broken], *fitted))
-    data, row, column = map(np.concatenate, zip(*rows or [([], [], [])], strict=True))
-    matrix = csr_array((data, (row.astype(int), column.astype(int))), (len(places), covered.size))
-    return SparseMap((normalised(matrix),), (len(places),))
-
-
-def _entries(rows: np.ndarray, weights: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
-    kept = (weights != 0) & (used >= 0)
-    return weights[kept], np.broadcast_to(rows[:, None], kept.shape)[kept], used[kept]
-
-
-def _multilinear(index: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    corners = index.astype(int)[:, None] + list(product((0, 1), repeat=columns.ndim))
-    return (1 - abs(corners - index[:, None])).prod(2), columns[*np.moveaxis(corners, 2, 0)]
-
-
-def _rim_tree(covered: np.ndarray) -> Any:
-    from scipy.ndimage import binary_erosion
-    from scipy.spatial import KDTree
-
-    rim = covered & ~binary_erosion(covered, np.ones((3,) * covered.ndim))
-    return KDTree(np.argwhere(rim[(slice(1, -1),) * covered.ndim]) + 1)
-
-
-def _fitted(
-    index: np.ndarray, anchors: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A plane through the nearest covered point and those that touch it, so none across a body."""
-    around = anchors[:, None] + list(product((-1, 0, 1), repeat=columns.ndim))
-    used, steps = columns[*np.moveaxis(around, 2, 0)], around - index[:, None]
-    weights = (used >= 0) / ((steps**2).sum(2) + 0.1) ** 2
-    weights /= weights.sum(1, keepdims=True)
-    middle = (weights[..., None] * steps).sum(1)
-    steps = steps - middle[:, None]
-    moments = np.einsum("pk,pki,pkj->pij", weights, steps, steps) + 1e-9 * np.eye(columns.ndim)
-    # Far from any covered point, as in a channel that the grid misses, a slope says nothing.
-    reach = middle * (abs(middle).max(1, keepdims=True) < 2.5)
-    slopes = np.linalg.solve(moments, -reach[..., None])
-    return weights * (1 + (steps @ slopes)[..., 0]), used

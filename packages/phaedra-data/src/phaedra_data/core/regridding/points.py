@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
 
 from phaedra_data.core.grid import Axis, Grid
-from phaedra_data.core.regridding import mesh_maps
+from phaedra_data.core.regridding import back_to_mesh, mesh_maps
 from phaedra_data.core.regridding.grid_maps import grid_map, is_stretched
 from phaedra_data.core.regridding.mesh import Mesh
 from phaedra_data.core.regridding.sparse import SparseMap
@@ -18,6 +20,8 @@ from phaedra_data.core.regridding.sparse import SparseMap
 INTERPOLATION, REGRIDDED_FROM = "interpolation", "regridded_from"
 # The attribute that says whether a variable came on a mesh's nodes or on its cells.
 MESH_LOCATION = "mesh_location"
+# About 400 MB.
+_CACHED_WEIGHTS = 2**25
 
 
 def is_categorical(attrs: Mapping[str, Any]) -> bool:
@@ -78,11 +82,13 @@ class MeshPoints:
         return Grid((Axis(self.mesh.dims[self.location], self.mesh.count(self.location)),))
 
     def to_grid(self, grid: Grid) -> SparseMap:
-        found = _from_mesh(self.mesh, self.location, key := map_key(self, grid))
+        found = _recent.map_of(self, key := map_key(self, grid))
         if key not in self.maps_back:
             # The way back is small and is saved, so it is built while the way there is at hand.
             self.maps_back.clear()
-            self.maps_back[key] = mesh_maps.from_grid(self.mesh, self.location, key, found.covered)
+            self.maps_back[key] = back_to_mesh.from_grid(
+                self.mesh, self.location, key, found.covered
+            )
         return found
 
     def from_grid(self, grid: Grid) -> SparseMap:
@@ -91,9 +97,26 @@ class MeshPoints:
         return self.maps_back[key]
 
 
+class _RecentMaps:
+    """A study's maps to the grid may not all fit in memory, so the oldest are built again."""
+
+    def __init__(self) -> None:
+        self._maps: WeakKeyDictionary[MeshPoints, tuple[Grid, SparseMap]] = WeakKeyDictionary()
+
+    def map_of(self, points: MeshPoints, grid: Grid) -> SparseMap:
+        known, found = self._maps.pop(points, (None, None))
+        if found is None or known != grid:
+            found = mesh_maps.to_grid(points.mesh, points.location, grid)
+            room = max(3, _CACHED_WEIGHTS // max(found.factors[0].nnz, 1))
+            for oldest in list(islice(self._maps, max(0, len(self._maps) - room))):
+                del self._maps[oldest]
+        self._maps[points] = grid, found
+        return found
+
+
 Points = GridPoints | MeshPoints
 _between_grids = lru_cache(maxsize=16)(grid_map)
-_from_mesh = lru_cache(maxsize=4)(mesh_maps.to_grid)
+_recent = _RecentMaps()
 
 
 def map_key(points: Points, grid: Grid) -> Grid:
