@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from paper.claims import Claim, Score, print_verdicts, share
-from paper.lab import Run
 from phaedra_data import DataError
 from phaedra_stack.errors import UsageError
-from reproduce_paper import opened_lab, parsed_arguments, reproduce
+from scripts.paper.claims import Claim, Score, print_verdicts, share
+from scripts.paper.lab import Run
+from scripts.paper.reproduce import opened_lab, parsed_arguments, reproduce
 
 
 def options(flags):

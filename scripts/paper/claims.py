@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from measuring import print_header, print_row
-from paper.lab import Lab, Run
+from scripts.measuring import print_header, print_row
+from scripts.paper.lab import Lab, Run
 
 # A claim whose value lies within this share of its limit is repeated.
 CLOSE = 0.15

@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from paper.sizes import Size
 from phaedra_data import Source, measure_statistics, open_source, open_sources, split_source
 from phaedra_data.sampling.splits import frames_of
 from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES
 from phaedra_stack.api.training import sources_in
 from phaedra_stack.evaluation.reconstructions import with_scoring_statistics
 from phaedra_stack.runtime import on_main
-from simulations import simulated
+from scripts.paper.sizes import Size
+from scripts.simulations import simulated
 
 # The variable and the frame (None for all) that SM.2.3.2 scores. The airfoil has no simulator here.
 OD1 = {"ce-rpui": ("rho", None), "ns-svs": ("u", None)}

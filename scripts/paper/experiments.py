@@ -5,12 +5,12 @@ from itertools import product
 from statistics import mean
 from typing import Any
 
-from measuring import print_header, print_row
-from paper import plots, published
-from paper.claims import Claim, Score, share
-from paper.data import OD1, OD2
-from paper.lab import Lab, Run
-from paper.published import LABELS, METRICS
+from scripts.measuring import print_header, print_row
+from scripts.paper import plots, published
+from scripts.paper.claims import Claim, Score, share
+from scripts.paper.data import OD1, OD2
+from scripts.paper.lab import Lab, Run
+from scripts.paper.published import LABELS, METRICS
 
 PHAEDRA, FSQ, CONTINUOUS = Run("paper-4x4"), Run("fsq"), Run("continuous")
 BASELINES = ("vq-vae", "vq-vae-2", "fsq", "ibq", "var-large", "var-small")

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed
 from transformers.utils import logging
 
-from paper.data import OD1, OD2, Data, users_files
 from phaedra_data import Source, open_source
 from phaedra_stack import (
     Forecaster,
@@ -24,7 +23,8 @@ from phaedra_stack.outputs import new_file
 from phaedra_stack.runtime import on_main
 from phaedra_stack.training.tokenizer import train_tokenizer
 from phaedra_tokenizer import PhaedraConfig
-from simulations import tokenized
+from scripts.paper.data import OD1, OD2, Data, users_files
+from scripts.simulations import tokenized
 
 FORECAST_STEPS = 14
 GROUPS = {"OD1": OD1, "OD2": OD2}

@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from paper.published import LABELS, METRICS, SUMMARY
 from phaedra_stack.runtime import on_main
+from scripts.paper.published import LABELS, METRICS, SUMMARY
 
 Scores = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """The surrogate on other people's problems and on our own, beside its peers.
 
-    python scripts/benchmark_surrogate.py --out benchmark --series era5.grib
+    python -m scripts.benchmarks.surrogate --out benchmark --series era5.grib
 
 The same command continues a run that was stopped. It needs the dependency groups `benchmark`, for
 the FNO, and `apebench`, for that benchmark's data.
@@ -10,17 +10,15 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import xarray as xr
-
 import benchmark_flows
 import benchmark_tasks
+import numpy as np
+import xarray as xr
 from apebench_bench import APEBENCH, apebench_files, apebench_score
-from measuring import print_header, print_row
+
 from phaedra_data import open_source
 from phaedra_data.export.writer import to_xarray
-from series_forecasts import simple_forecasts
-from surrogate_bench import (
+from scripts.benchmarks.bench import (
     STATES,
     Bench,
     Result,
@@ -28,6 +26,8 @@ from surrogate_bench import (
     ensemble_scores,
     training_cell,
 )
+from scripts.benchmarks.series_forecasts import simple_forecasts
+from scripts.measuring import print_header, print_row
 
 # What the equations allow a user to declare. The diffusion is anisotropic, and a Burgers' or
 # Kuramoto-Sivashinsky equation of APEBench keeps its means.

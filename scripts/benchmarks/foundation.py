@@ -1,6 +1,6 @@
 """A pretrained surrogate on problems that it has not seen, and on the flows that it has.
 
-    python scripts/benchmark_foundation.py --out benchmark --series era5.grib
+    python -m scripts.benchmarks.foundation --out benchmark --series era5.grib
 
 The same command continues a run that was stopped. Gray-Scott needs the `apebench` group.
 """
@@ -15,15 +15,15 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from apebench_bench import apebench_files
+from benchmark_surrogate import SEEN_SHARE, first_variable
 from joblib import Parallel, delayed
 
 import phaedra_stack as ps
-from apebench_bench import apebench_files
-from benchmark_surrogate import SEEN_SHARE, first_variable
-from measuring import print_header, print_row
 from phaedra_data import DataWarning, open_source
 from phaedra_data.simulate import TRAINING_FAMILIES
-from surrogate_bench import Bench, Result, as_array
+from scripts.benchmarks.bench import Bench, Result, as_array
+from scripts.measuring import print_header, print_row
 
 PROBLEMS = ("shallow-water", "kuramoto-sivashinsky", "gray-scott", "darcy", "series")
 STEPS, FRAMES_SEEN, FEW_RUNS, FEW_SAMPLES, A_WEEK = 14, 4, 4, 64, 168

@@ -8,12 +8,10 @@ import numpy as np
 import torch
 import xarray as xr
 
-from measuring import print_header, print_row
-from operators import Operator, PatchNetwork, Peer
 from phaedra_ar import interleave
 from phaedra_data.sampling.symmetries import Symmetry
 from phaedra_stack.stores.channels import ChannelCodec
-from surrogate_bench import (
+from scripts.benchmarks.bench import (
     STATES,
     Bench,
     Result,
@@ -22,6 +20,8 @@ from surrogate_bench import (
     ensemble_scores,
     training_cell,
 )
+from scripts.benchmarks.operators import Operator, PatchNetwork, Peer
+from scripts.measuring import print_header, print_row
 
 FAMILIES, STEPS = ("ns-gauss", "ce-kh", "ce-crp"), 14
 PEERS = {"FNO": Operator, "Patch network": PatchNetwork}

@@ -1,8 +1,8 @@
 """Tokenizers' error, speed and memory, beside JPEG 2000, SPERR, SZ3 and ZFP at the first's rate.
 
-    python scripts/benchmark_tokenizer.py                       # on its own simulations
-    python scripts/benchmark_tokenizer.py --data my/*.nc --data other.grib
-    python scripts/benchmark_tokenizer.py --tokenizer compact-4x4 compact-4x4@3   # at effort 3
+    python -m scripts.benchmarks.tokenizer                       # on its own simulations
+    python -m scripts.benchmarks.tokenizer --data my/*.nc --data other.grib
+    python -m scripts.benchmarks.tokenizer --tokenizer compact-4x4 compact-4x4@3   # at effort 3
 
 Each --data gives one table, with a row for each file. A file that declares `global_mean` and
 `global_std` is scored with them. In any other, each field is standardised by itself.
@@ -23,14 +23,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from transformers.utils import logging
 
-from measuring import print_header, print_row, run_python
-from peers import PEERS, without_holes
 from phaedra_data import Source, measure_statistics, open_source
 from phaedra_data.metrics import Averages, pointwise_errors
 from phaedra_data.simulate import FAMILIES, PAPER_FAMILIES, TRAINING_FAMILIES, simulate
 from phaedra_data.statistics.published import declared_statistics
 from phaedra_tokenizer import PhaedraTokenizer
-from textures import textures
+from scripts.benchmarks.compressors import PEERS, without_holes
+from scripts.build.textures import textures
+from scripts.measuring import print_header, print_row, run_python
 
 PARTS = ("files", "simulations", "speed", "large")
 UNSEEN_SEED = 1001
@@ -175,7 +175,7 @@ def large_table(name: str) -> None:
         ["Field", "Seconds", "Seconds a million points", "Peak GB", "nMAE", "Worst seam / median"]
     )
     for height, width in LARGE_FIELDS:
-        cost = run_python(__file__, "--tokenizer", name, "--large-field", height, width)
+        cost = run_python("-m", __spec__.name, "--tokenizer", name, "--large-field", height, width)
         seconds, nmae, seam = map(float, cost.output.split())
         print_row(
             f"{height}x{width}",

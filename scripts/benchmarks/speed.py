@@ -1,8 +1,8 @@
 """Times forecasts against those of another checkout and against solvers, all in one run.
 
     git worktree add ../before b98613f
-    python scripts/benchmark_speed.py speed --before ../before --jax-python PYTHON
-    python scripts/benchmark_speed.py speed --cores
+    python -m scripts.benchmarks.speed speed --before ../before --jax-python PYTHON
+    python -m scripts.benchmarks.speed speed --cores
 
 Needs the extra `onnx`. The first argument is a folder that keeps the models for later calls.
 Speed does not depend on the weights, so they are trained for only a few steps.
@@ -23,7 +23,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from measuring import least_seconds, onnx_rollout, print_header, print_row
+from scripts.measuring import least_seconds, onnx_rollout, print_header, print_row
 
 ROUNDS, SOLVER_FRAMES, SOLVER_STEPS_A_FRAME, MATRIX_SIDE = 5, 10, 5, 1024
 
@@ -109,7 +109,7 @@ def turbulence() -> Callable[[], object]:
     import exponax
     import jax
 
-    from apebench_data import SOLVED_POINTS, turbulence_solver
+    from scripts.benchmarks.apebench_data import SOLVED_POINTS, turbulence_solver
 
     start = exponax.ic.RandomTruncatedFourierSeries(2)(SOLVED_POINTS, key=jax.random.PRNGKey(0))
     solver = turbulence_solver()

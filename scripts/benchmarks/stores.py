@@ -1,7 +1,7 @@
 """What `encode` adds to the tokenizer's own time, and what a large volume costs.
 
-python scripts/benchmark_stores.py overhead   # as ratios to one batched tokenizer.encode()
-python scripts/benchmark_stores.py volumes    # up to 256x256x256
+python -m scripts.benchmarks.stores overhead   # as ratios to one batched tokenizer.encode()
+python -m scripts.benchmarks.stores volumes    # up to 256x256x256
 
 Times are CPU seconds on one thread, without starting Python and loading the tokenizer.
 """
@@ -21,8 +21,8 @@ import torch
 import xarray as xr
 
 import phaedra_stack as ps
-from measuring import print_header, print_row, run_python
 from phaedra_tokenizer import PhaedraTokenizer
+from scripts.measuring import print_header, print_row, run_python
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -68,7 +68,9 @@ def volumes(options: argparse.Namespace, folder: Path) -> None:
         volume = xr.Dataset({"u": (("z", "y", "x"), waves((side,) * 3).astype(float))})
         volume.to_netcdf(folder / "in.nc")
         for command in ("encode", "decode"):
-            cost = run_python(__file__, command, folder, "--tokenizer", options.tokenizer)
+            cost = run_python(
+                "-m", __spec__.name, command, folder, "--tokenizer", options.tokenizer
+            )
             seconds = json.loads(cost.output)
             shape = "x".join([str(side)] * 3)
             print_row(shape, command, seconds, seconds * 1e9 / side**3, cost.gigabytes)

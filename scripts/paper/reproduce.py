@@ -1,7 +1,7 @@
 """The paper's experiments: trains every model on equal data and steps, and writes tables and plots.
 
-    python scripts/reproduce_paper.py --out paper --weather era5.nc --images photos/
-    accelerate launch scripts/reproduce_paper.py --size full --mix configs/pdegym.yaml --out full
+    python -m scripts.paper.reproduce --out paper --weather era5.nc --images photos/
+    accelerate launch -m scripts.paper.reproduce --size full --mix configs/pdegym.yaml --out full
 
 The same command continues a run that was stopped. The result is OUT/results.md.
 """
@@ -17,14 +17,14 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-from paper.claims import print_verdicts
-from paper.data import Data, users_files
-from paper.experiments import EXPERIMENTS, USUAL
-from paper.lab import RATES, SCALES, Lab
-from paper.sizes import SIZES
 from phaedra_data import DataError
 from phaedra_stack.errors import UsageError
 from phaedra_stack.runtime import on_main, processes
+from scripts.paper.claims import print_verdicts
+from scripts.paper.data import Data, users_files
+from scripts.paper.experiments import EXPERIMENTS, USUAL
+from scripts.paper.lab import RATES, SCALES, Lab
+from scripts.paper.sizes import SIZES
 
 KINDS = ("images", "satellite", "weather")
 # Each job takes about a gigabyte.

@@ -1,6 +1,6 @@
 """Plots error against time a frame on `ns-gauss` at 64x64, for surrogates, an FNO and the solver.
 
-    OMP_NUM_THREADS=1 python scripts/benchmark_tradeoff.py tradeoff docs/images/tradeoff.png
+    OMP_NUM_THREADS=1 python -m scripts.benchmarks.tradeoff tradeoff docs/images/tradeoff.png
 
 Needs the extra `onnx` and the `benchmark` dependency group. The first argument is a folder that
 keeps the trained models, so that a second call only times them again.
@@ -21,11 +21,11 @@ from matplotlib.figure import Figure
 from scipy.signal import resample
 
 import phaedra_stack as ps
-from measuring import least_seconds, onnx_rollout, print_header, print_row
-from operators import Operator, Peer
 from phaedra_data import open_source
 from phaedra_data.sampling.symmetries import Symmetry
 from phaedra_data.simulate import navier_stokes
+from scripts.benchmarks.operators import Operator, Peer
+from scripts.measuring import least_seconds, onnx_rollout, print_header, print_row
 
 SIZE, FRAMES, LONG = 64, 20, 4
 SCORED = np.arange(LONG, FRAMES + 1, LONG)

@@ -1,8 +1,8 @@
 """Rebuilds the bundled physics tokenizers: makes their data, trains them, and saves them.
 
-    python scripts/build_physics_tokenizers.py --real real.npz --out rebuilt
+    python -m scripts.build.physics_tokenizers --real real.npz --out rebuilt
 
-scripts/real_fields.py makes real.npz. The same command continues a run that was stopped.
+scripts/build/real_fields.py makes real.npz. The same command continues a run that was stopped.
 """
 
 import argparse
@@ -11,10 +11,10 @@ from pathlib import Path
 
 from transformers import set_seed
 
-from crop_training import Augmentation, Crops, FieldSet, train
 from phaedra_stack.training.engine.settings import Recipe
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
-from physics_corpus import corpus
+from scripts.build.crop_training import Augmentation, Crops, FieldSet, train
+from scripts.build.physics_corpus import corpus
 
 SEED, TRAJECTORIES = 77, 6
 AUGMENTATION = Augmentation(scale=0.4, offset=0.3, faint=0.06)

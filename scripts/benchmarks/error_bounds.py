@@ -1,6 +1,6 @@
 """The bits a value that `encode --max-error` takes, beside SZ3's and ZFP's at the same bound.
 
-python scripts/benchmark_error_bounds.py [--data FILES]
+python -m scripts.benchmarks.error_bounds [--data FILES]
 
 A bound is a share of each channel's range. Every codec gets one field at a time, as a store keeps
 them, and the store's bound is checked at every point.
@@ -15,9 +15,9 @@ import numpy as np
 import xarray as xr
 
 import phaedra_stack as ps
-from measuring import print_header, print_row
-from peers import sz3_bytes, without_holes, zfp_bytes
 from phaedra_data import Source
+from scripts.benchmarks.compressors import sz3_bytes, without_holes, zfp_bytes
+from scripts.measuring import print_header, print_row
 
 FAMILIES = ("ce-rp", "ns-sines", "allen-cahn")
 SHARES = (1e-2, 1e-3, 1e-4)

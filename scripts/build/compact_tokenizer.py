@@ -1,6 +1,6 @@
 """Rebuilds a bundled tokenizer from seeds: simulates its data, trains it, and saves it.
 
-    python scripts/build_tokenizer.py compact-4x4 --out rebuilt
+    python -m scripts.build.compact_tokenizer compact-4x4 --out rebuilt
 
 The same command continues a run that was stopped.
 """
@@ -21,7 +21,7 @@ from phaedra_stack.training.engine.loop import train
 from phaedra_stack.training.engine.settings import Recipe, Settings
 from phaedra_stack.training.tokenizer import crop_side
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
-from textures import OBSERVED, textures
+from scripts.build.textures import OBSERVED, textures
 
 SEED, TRAJECTORIES, TEXTURES = 77, 23, 2156
 STEPS = {"compact-4x4": 26_500, "compact-8x8": 2_400, "compact-16x16": 1_800}

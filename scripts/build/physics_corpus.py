@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from phaedra_data.simulate import FAMILIES, TRAINING_FAMILIES
 from phaedra_data.simulate.families import CORPUS_FAMILIES
 from phaedra_data.simulate.navier_stokes import vorticity_of
-from textures import MAKERS, OBSERVED, SOLVED, textures
+from scripts.build.textures import MAKERS, OBSERVED, SOLVED, textures
 
 # Shares of the crops. Compressible flows are solved at 256x256, and averaged down.
 FLOWS = {256: 0.04, 128: 0.26, 64: 0.03}

@@ -1,6 +1,6 @@
 """Ensembles beside single forecasts, and rollouts of 500 steps.
 
-    python scripts/benchmark_members.py --out benchmark --series era5.grib --rain rain.nc
+    python -m scripts.benchmarks.members --out benchmark --series era5.grib --rain rain.nc
 
 The same command continues a run that was stopped. The turbulence needs the `apebench` group.
 """
@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-
-import phaedra_stack as ps
 from apebench_bench import apebench_files
 from benchmark_surrogate import SEEN_SHARE, first_variable
-from measuring import print_header, print_row
-from surrogate_bench import Bench, Result, training_cell
+
+import phaedra_stack as ps
+from scripts.benchmarks.bench import Bench, Result, training_cell
+from scripts.measuring import print_header, print_row
 
 MEMBERS, LONG_STEPS, SPLIT = 8, 500, (0.85, 0.15, 0)
 # The runs to train on, and the minutes.

@@ -1,4 +1,4 @@
-"""What a command adds to importing torch and transformers: python scripts/benchmark_startup.py
+"""What a command adds to importing torch and transformers: python -m scripts.benchmarks.startup
 
 Each command runs whole, in a fresh process, on two frames. So its time includes loading the model,
 the work, and the exit.
@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from measuring import print_header, print_row, run_python
 from phaedra_data.simulate import simulate
+from scripts.measuring import print_header, print_row, run_python
 
 IMPORTS = "import torch; from transformers import PreTrainedModel"
 SPARING = "from phaedra_stack.cli import spare_the_collector; spare_the_collector()"

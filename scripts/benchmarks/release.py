@@ -1,7 +1,7 @@
 """Single forecasts on APEBench's scenarios, beside those of an earlier release at equal time.
 
     git worktree add ../release b98613f
-    python scripts/benchmark_release.py --release ../release --out benchmark
+    python -m scripts.benchmarks.release --release ../release --out benchmark
 
 The release trains first, with nothing declared. Today's code then gets as long as the release's
 whole command took, since `--minutes` now covers that. Both read the store that the release wrote.
@@ -16,11 +16,11 @@ import time
 from pathlib import Path
 
 import xarray as xr
+from apebench_bench import APEBENCH, apebench_files, apebench_score
 
 import phaedra_stack as ps
-from apebench_bench import APEBENCH, apebench_files, apebench_score
-from measuring import print_header, print_row
-from surrogate_bench import Bench, Result
+from scripts.benchmarks.bench import Bench, Result
+from scripts.measuring import print_header, print_row
 
 
 def train_and_score(out: Path, name: str, minutes: float, runs: int) -> Result:

@@ -1,6 +1,6 @@
 """What a training step costs on large grids and large stores, and how well `minutes` is kept.
 
-python scripts/benchmark_large_grids.py --out benchmark
+python -m scripts.benchmarks.large_grids --out benchmark
 """
 
 import argparse
@@ -14,8 +14,8 @@ import xarray as xr
 from transformers import TrainerCallback
 
 import phaedra_stack as ps
-from measuring import print_header, print_row
 from phaedra_stack.training.data import decoded
+from scripts.measuring import print_header, print_row
 
 STEPS, TOKENIZER = 100, "compact-4x4"
 

@@ -1,7 +1,7 @@
 """How `phaedra encode` and `decode` scale with the length of a file.
 
-python scripts/benchmark_streaming.py                  # ten times the frames
-python scripts/benchmark_streaming.py --gigabytes 10   # one large file; needs that much disk
+python -m scripts.benchmarks.streaming                  # ten times the frames
+python -m scripts.benchmarks.streaming --gigabytes 10   # one large file; needs that much disk
 """
 
 import argparse
@@ -12,8 +12,8 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from measuring import print_header, print_row, run_python
-from textures import SIZE, textures
+from scripts.build.textures import SIZE, textures
+from scripts.measuring import print_header, print_row, run_python
 
 PHAEDRA = ("-m", "phaedra_stack")
 

@@ -1,7 +1,7 @@
 r"""Builds a foundation model from seeds: simulates its corpus, tokenizes it, and trains.
 
-    python scripts/build_surrogate.py --out built
-    accelerate launch scripts/build_surrogate.py --out built \
+    python -m scripts.build.surrogate --out built
+    accelerate launch -m scripts.build.surrogate --out built \
         --preset large --learning-rate 0.0005 --batch-size 256 --minutes 1440 --scale 20
 
 The card of `compact-physics` has its commands. The same command continues a run that was stopped.
@@ -17,7 +17,7 @@ from phaedra_data.simulate.families import CORPUS_FAMILIES, TRAINING_FAMILIES
 from phaedra_stack import Settings, train_surrogate
 from phaedra_stack.runtime import on_main
 from phaedra_stack.training.engine.loop import Summary
-from simulations import simulated, tokenized
+from scripts.simulations import simulated, tokenized
 
 SEED, TOKENIZER = 1, "physics-2x2"
 # Each family's runs. Darcy flow is left out, as the steady problem that the model is tested on.

@@ -13,7 +13,7 @@ import xarray as xr
 import phaedra_stack as ps
 from phaedra_data import open_source
 from phaedra_stack.runtime import default_tokenizer
-from simulations import simulated
+from scripts.simulations import simulated
 
 STATES = ("fields", "tokens")
 Result = dict[str, Any]

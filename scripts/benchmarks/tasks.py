@@ -4,15 +4,15 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
+from benchmark_flows import STEPS, TRIAL_SHARE, best_rate, relative_l1, surrogate
 from scipy.interpolate import griddata
 
-from benchmark_flows import STEPS, TRIAL_SHARE, best_rate, relative_l1, surrogate
-from measuring import print_header, print_row
-from operators import Operator, Peer
 from phaedra_data import open_source
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.tasks.holes import blobs
-from surrogate_bench import Bench, Result, as_array, training_cell
+from scripts.benchmarks.bench import Bench, Result, as_array, training_cell
+from scripts.benchmarks.operators import Operator, Peer
+from scripts.measuring import print_header, print_row
 
 FLOW, HIDDEN_SHARE, BLOB_WIDTH = "ns-gauss", 0.3, 20
 

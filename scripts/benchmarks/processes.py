@@ -1,6 +1,6 @@
 """What the paper's training would cost here, and training on two processes against one.
 
-python scripts/benchmark_processes.py
+python -m scripts.benchmarks.processes
 """
 
 import argparse
@@ -12,12 +12,12 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from measuring import median_seconds, print_header, print_row, run_python
 from phaedra_tokenizer import PhaedraConfig, PhaedraTokenizer
-from simulations import simulated, tokenized
+from scripts.measuring import median_seconds, print_header, print_row, run_python
+from scripts.simulations import simulated, tokenized
 
 PAPER_SAMPLES = 4.8e6
-CONFIG = Path(__file__).parents[1] / "configs/gpus.yaml"
+CONFIG = Path(__file__).parents[2] / "configs/gpus.yaml"
 
 
 def training_seconds(command: str, processes: int, out: Path) -> float:

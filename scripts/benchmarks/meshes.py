@@ -1,4 +1,4 @@
-"""Measures meshes and downscaling: python scripts/benchmark_meshes.py [ROW ...] --out FOLDER
+"""Measures meshes and downscaling: python -m scripts.benchmarks.meshes [ROW ...] --out FOLDER
 
 It needs the `vtk` and `grib` extras and scikit-fem, and for `downscaling` an ERA5 file.
 """
@@ -15,9 +15,9 @@ import xarray as xr
 from scipy.sparse.linalg import factorized
 from scipy.spatial import Delaunay
 
-from measuring import print_header, print_row, run_python
 from phaedra_data import open_source
 from phaedra_data.core.regridding.cell_types import TETRAHEDRON, TRIANGLE, as_vtk
+from scripts.measuring import print_header, print_row, run_python
 
 ERA5 = Path(__file__).parents[2] / "shared/series/era5-2mt-2019-03-uk.grib"
 TRAINING_HOURS, COARSENING = 520, 4
@@ -169,7 +169,7 @@ def size(out: Path, arguments: argparse.Namespace) -> None:
             points % 1 > 0
         )
         file = write_vtu(out / "large.vtu", points, mesh.t.T, u=np.sin(5 * points).sum(1))
-        cost = run_python(__file__, "--out", out, "--open", file)
+        cost = run_python("-m", __spec__.name, "--out", out, "--open", file)
         seconds, error = json.loads(cost.output)
         result = f"{seconds:.1f} s of CPU, {cost.gigabytes:.2f} GB, largest error {error:.1e}"
         cells = "triangles" if kind == "Tri" else "tetrahedra"
