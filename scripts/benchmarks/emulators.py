@@ -1,134 +1,72 @@
-"""The surrogate on other people's problems and on our own, beside its peers.
+"""The 15 scenarios in APEBench's figure, with the defaults and nothing declared.
 
-    python -m scripts.benchmarks.surrogate --out benchmark --series era5.grib
+    python -m scripts.benchmarks.emulators --out benchmark
 
-The same command continues a run that was stopped. It needs the dependency groups `benchmark`, for
-the FNO, and `apebench`, for that benchmark's data.
+It needs the `apebench` dependency group. A result within a factor of two of the best published
+gets three seeds.
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 
-import benchmark_flows
-import benchmark_tasks
 import numpy as np
 import xarray as xr
-from apebench_bench import APEBENCH, apebench_files, apebench_score
 
-from phaedra_data import open_source
-from phaedra_data.export.writer import to_xarray
-from scripts.benchmarks.bench import (
-    STATES,
-    Bench,
-    Result,
-    both_states,
-    ensemble_scores,
-    training_cell,
-)
-from scripts.benchmarks.series_forecasts import simple_forecasts
+from scripts.benchmarks.apebench_data import SCENARIOS, STEPS
+from scripts.benchmarks.bench import Bench, Result, as_array, training_cell
 from scripts.measuring import print_header, print_row
 
-# What the equations allow a user to declare. The diffusion is anisotropic, and a Burgers' or
-# Kuramoto-Sivashinsky equation of APEBench keeps its means.
-CONSERVING = ("ks32", "burgers", "diffusion", "ks160", "ks-1d", "burgers-1d", "burgers-3d")
-MIRRORED = tuple(name for name in APEBENCH if name != "diffusion")
-# Of a month of hours: the first 520 train, the next 81 validate, and every fifth of the rest starts
-# a forecast. Another series is divided in the same shares.
-TRAINED_SHARE, SEEN_SHARE, STARTS_APART = 520 / 744, 601 / 744, 5
+MINUTES, SEEDS = 10, 3
+# APEBench has 50 runs to train on. A short training gets no more than it has the time to decode.
+ALL_RUNS, FEWEST_RUNS, POINTS_A_MINUTE = 50, 12, 2e7
 
 
-def apebench(bench: Bench, name: str) -> Result:
-    (rank, minutes, _), (train, test) = APEBENCH[name], apebench_files(bench, name)
-    kept = xr.open_dataset(train).isel(sample=slice(bench.trajectories))
-    store, runs = bench.store(name, kept, rank), xr.load_dataset(test)
-    runs = runs.isel(sample=slice(bench.test_runs))
-    conserved = list(map(str, runs)) if name in CONSERVING else []
-    model, result = bench.trained(
-        name, store, minutes, symmetries=name in MIRRORED, conserve=conserved
+def scores(model: object, name: str, test: xr.Dataset) -> Result:
+    """Geometric means over the steps: of APEBench's own nRMSE, and of that of pooled channels."""
+    metric = SCENARIOS[name].made().get_metric_fns()["mean_nRMSE"]
+    own, pooled = [], []
+    for first in range(0, test.sizes["sample"], 10):
+        runs = test.isel(sample=slice(first, first + 10)).load()
+        truth, forecast = (
+            as_array(runs)[:, 1:],
+            as_array(model.forecast(runs.isel(time=[0]), STEPS)),
+        )
+        pairs = [(forecast[:, step], truth[:, step]) for step in range(STEPS)]
+        own.append([metric(*pair) for pair in pairs])
+        pooled.append([metric(*(x.reshape(len(x), 1, -1) for x in pair)) for pair in pairs])
+    means = (float(np.exp(np.log(np.mean(x, 0)).mean())) for x in (own, pooled))
+    return dict(zip(("own", "pooled"), means, strict=True))
+
+
+def measured(bench: Bench, name: str, seed: int) -> Result:
+    scenario = SCENARIOS[name]
+    points = 51 * scenario.points**scenario.rank * scenario.made().num_channels
+    count = int(
+        np.clip(POINTS_A_MINUTE * MINUTES * bench.time_share / points, FEWEST_RUNS, ALL_RUNS)
     )
-    return result | {s: apebench_score(model.forecast(runs, 100, state=s), runs) for s in STATES}
-
-
-def first_variable(file: Path) -> xr.Dataset:
-    source = open_source(file)
-    known = source.description.only(source.description.channel_names[:1])
-    name = known.channel_names[0]
-    return to_xarray(
-        known, ((*place, name, source.field(*place, name)) for place in source.frames())
-    )
-
-
-def series(bench: Bench, file: Path) -> Result:
-    data = first_variable(file)
-    known, [name] = open_source(data).description, data
-    frames, day, dim = known.lengths[0], round(86400 / known.time_step), known.time_dim
-    trained, seen = round(TRAINED_SHARE * frames), round(SEEN_SHARE * frames)
-    shares = (trained / seen, 1 - trained / seen, 0)
-    store = bench.store(file.stem, data.isel({dim: slice(seen)}), split=shares)
-    model, result = bench.trained(file.stem, store, 5, given=["time_of_day"], context=day)
-    values = data[name].transpose(dim, ...).values.reshape(frames, -1).astype(float)
-    starts = np.arange(seen, frames - day, STARTS_APART)
-
-    def rmse(forecasts: np.ndarray) -> list[float]:
-        truth = values[starts[:, None] + np.arange(1, day + 1)]
-        return np.sqrt(np.nanmean((forecasts.reshape(truth.shape) - truth) ** 2, (0, 2))).tolist()
-
-    for state in STATES:
-        each = (model.forecast(data, day, int(start), state=state)[name] for start in starts)
-        result[state] = rmse(np.stack([forecast.transpose(dim, ...) for forecast in each]))
-    result["peers"] = {
-        n: rmse(x) for n, x in simple_forecasts(values, trained, starts, day).items()
-    }
-    return result | ensemble_scores(model, data, day, start=seen, every=2 * STARTS_APART)
-
-
-def print_series(result: Result) -> None:
-    print_header([f"RMSE ({training_cell(result)})", "First step", "Mean over a day"])
-    ours = {
-        f"Surrogate, state {s}{', the default' * (s == result['state'])}": result[s] for s in STATES
-    }
-    for name, errors in (ours | result["peers"]).items():
-        print_row(name, f"{errors[0]:.3f}", f"{np.mean(errors):.3f}")
-    print("\nEight members: spread / error {:.2f} to {:.2f}, ".format(*result["spread"]), end="")
-    print(f"CRPS at most {result['crps_to_mae']:.2f} of the single forecast's MAE")
-
-
-TABLES = {
-    "flows": benchmark_flows.flows,
-    "cross-entropy": benchmark_flows.cross_entropy,
-    "darcy": benchmark_tasks.darcy,
-    "gaps": benchmark_tasks.gaps,
-    "uneven": benchmark_tasks.uneven_times,
-}
+    train, test = bench.apebench_runs(name, count)
+    store = bench.store(name, train, rank=scenario.rank)
+    model, result = bench.trained(name, store, MINUTES, seed=seed)
+    return result | {"runs": train.sizes["sample"]} | scores(model, name, test)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument(
-        "--rows", nargs="*", choices=[*APEBENCH, *TABLES], default=[*APEBENCH, *TABLES]
-    )
-    parser.add_argument("--series", type=Path, help="a dated series with several frames a day")
-    parser.add_argument("--tokenizer", default="physics-2x2")
-    parser.add_argument("--time-share", type=float, default=1, help="of each row's training time")
-    parser.add_argument("--trajectories", type=int, default=100, help="to train on, at most")
-    parser.add_argument("--test-runs", type=int, default=6, help="of each APEBench scenario")
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    bench = Bench(
-        options.out, options.tokenizer, options.time_share, options.trajectories, options.test_runs
-    )
-    if scenarios := [name for name in options.rows if name in APEBENCH]:
-        print_header(["APEBench", "Training", *STATES, "Best published"])
-    for name in scenarios:
-        result = bench.cached(name, partial(apebench, bench, name))
-        scores = both_states(result, "{:.4f}".format)
-        print_row(name, training_cell(result), *scores, f"{APEBENCH[name][2]:.3f}")
-    if options.series:
-        print_series(bench.cached(options.series.stem, partial(series, bench, options.series)))
-    for name in (name for name in options.rows if name in TABLES):
-        TABLES[name](bench)
+    bench = Bench.from_arguments(__doc__, SCENARIOS)
+    titles = ["Training", "Runs", "Ours", "With pooled channels", "Best published", "Ours / theirs"]
+    print_header(["Scenario", "Grid", *titles])
+    for name in bench.rows:
+        scenario, each = SCENARIOS[name], []
+        while len(each) < SEEDS and (not each or 0.5 < each[0]["own"] / scenario.published < 2):
+            each.append(
+                bench.cached(f"{name}-{len(each)}", partial(measured, bench, name, len(each)))
+            )
+        own, pooled = ([one[key] for one in each] for key in ("own", "pooled"))
+        seeds = f" ({min(own):.2g} to {max(own):.2g})" * (len(each) > 1)
+        print_row(
+            *(scenario.title, "x".join([str(scenario.points)] * scenario.rank)),
+            *(training_cell(each[0]), each[0]["runs"], f"{np.mean(own):.2g}{seeds}"),
+            *(f"{np.mean(pooled):.2g}", f"{scenario.published:.3f}"),
+            f"{np.mean(own) / scenario.published:.3f}",
+        )
 
 
 if __name__ == "__main__":

@@ -56,6 +56,8 @@ def evaluate(
     state: str | None = None,
     members: int | None = None,
     seed: int | None = None,
+    temperature: float | None = None,
+    top_p: float | None = None,
     climatology: Data | None = None,
     against: "ModelLike | None" = None,
     split: str | None = None,
@@ -74,6 +76,7 @@ def evaluate(
         steps: How many to forecast: by default up to 20.
         every: Start another forecast after each this many frames.
         members: Also score an ensemble of this size.
+        temperature, top_p: Shape the members of a model that reads ids, as in `forecast`.
         climatology: The data whose means are baselines. By default the model's training data.
         against: Another surrogate of the same data, to score beside `model`.
         split: "all" also scores the frames that the model was trained on.
@@ -83,7 +86,7 @@ def evaluate(
     of_fields |= {"statistics": statistics}
     of_model: dict[str, Any] = {"steps": steps, "start": start, "every": every, "state": state}
     of_model |= {"members": members, "seed": seed, "climatology": climatology, "against": against}
-    of_model |= {"split": split}
+    of_model |= {"split": split, "temperature": temperature, "top_p": top_p}
     if model is None:
         _refuse_any(of_model, "without $model", model=...)
     else:
@@ -140,7 +143,8 @@ def _of_model(
 
     if forecaster.task == "forecast":
         shared["against"] = None if against is None else forecaster_of(against)
-        scores = evaluate_forecasts(forecaster, source, **shared, **of_forecasts)
+        asked = {name: value for name, value in of_forecasts.items() if value is not None}
+        scores = evaluate_forecasts(forecaster, source, **shared, **asked)
     else:
         of_forecasts["against"] = against
         _refuse_any(of_forecasts, f"to a {forecaster.task}, which takes no steps in time")

@@ -34,6 +34,8 @@ def forecast(
     state: str | None = None,
     members: int | None = None,
     seed: int | None = None,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
     overwrite: bool = False,
     **reading: Any,
 ) -> xr.Dataset | Path:
@@ -45,8 +47,10 @@ def forecast(
         start: The last frame that the model sees: by default the first possible; -1 is the newest.
         state: What one step hands to the next, `fields` or `tokens`: by default the first.
         members: Sample an ensemble of this size, along a `member` axis.
+        temperature, top_p: Shape the members of a model that reads ids, as in transformers.
     """
     options: dict[str, Any] = {"start": start, "state": state, "leads": lead_times(leads)}
+    options |= {"temperature": temperature, "top_p": top_p}
     options |= {"members": members, "seed": ensemble_seed(members, seed)}
     forecaster, source = _model_and_input(model, data, reading, out, overwrite)
     if out is None:

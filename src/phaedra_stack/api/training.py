@@ -144,10 +144,12 @@ def train_ar(
         preset: What to train from scratch: by default `small`.
         from_: A surrogate to fine-tune instead.
         task: `forecast`, `map` or `fill`: by default the first, or that of `from_`.
-        given: Inputs that are not predicted: variables, `time_of_day` and `season`.
+        given: Inputs that are not predicted: variables, forcing series, `time_of_day`, `season`
+            and `trend`. For dated data validation chooses the clocks, unless this has `none`.
         symmetries: Train on flips and transposes too, with vectors' components transformed.
         conserve: Variables whose area-weighted means a forecast holds.
-        context: The frames that a prediction sees.
+        context: The frames that a prediction sees: by default 1, or for dated data what validation
+            chooses.
         tokenizer: Where the stores' tokenizer is, if it has moved.
         config: A YAML file with any of these keywords. Those of the call win.
         callbacks: For `transformers.Trainer`.

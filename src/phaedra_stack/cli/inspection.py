@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import timedelta
 
 from phaedra_data import Description, Source, split_source
+from phaedra_data.core.forcings import forcing_names
 from phaedra_data.core.names import listing
 from phaedra_data.core.times import is_calendar
 from phaedra_data.ingest.regrid.loss import regridding_loss
@@ -48,6 +49,7 @@ def source(opened: Source) -> None:
         ],
         ["Mask", listing([mask.name for mask in description.masks], 3) or "none", "--mask"],
         ["Parameters", listing(parameters) or "none", "--parameters"],
+        ["Forcing series", listing(forcing_names(description)) or "none", "train-ar --given"],
         ["Non-negative", listing(non_negative, 6) or "none", "--non-negative"],
         ["Bounds", listing(bounds, 4) or "none", "--bounds"],
         ["Vectors", _vectors(description), "--vectors"],
@@ -55,9 +57,10 @@ def source(opened: Source) -> None:
     table([["", "Understood as", "Change with"], *rows], numbers=False)
     say(f"\nChannels: {len(description.channels)} (change with --variables, --select, --rename)")
     table([_variable(description, name) for name in description.variables], numbers=False)
-    if opened.skipped:
+    skipped = {n: why for n, why in opened.skipped.items() if n not in forcing_names(description)}
+    if skipped:
         say("\nSkipped:")
-    for name, why in opened.skipped.items():
+    for name, why in skipped.items():
         say(f"  {name}: {with_flags(why)}")
     for note in opened.notes:
         say(f"\n{with_flags(note)}")

@@ -178,6 +178,10 @@ def _forecasting(parser: argparse.ArgumentParser) -> None:
     text = "what one step hands to the next (default: fields)"
     parser.add_argument("--state", type=str.lower, choices=("fields", "tokens"), help=text)
     _ensemble(parser)
+    text = "of a GPT's members: below 1 sharpens each token's distribution (default: 1)"
+    parser.add_argument("--temperature", type=float, metavar="T", help=text)
+    text = "of a GPT's members: sample the likeliest ids that add up to this (default: 1)"
+    parser.add_argument("--top-p", type=float, metavar="P", help=text)
 
 
 def _applying(parser: argparse.ArgumentParser) -> None:
@@ -187,7 +191,7 @@ def _applying(parser: argparse.ArgumentParser) -> None:
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
-    """Fine-tune compact-physics on shallow water, which it has not seen, and write a report."""
+    """Train a surrogate of a flow in a minute, and compare it with its solver in a report."""
     _output(parser, "DIR", required=False)
     parser.add_argument(
         "--minutes", type=float, metavar="M", help="of each of two trainings (default: 0.5)"
@@ -322,10 +326,10 @@ def _train_ar(parser: argparse.ArgumentParser) -> None:
     text = "the physics is the same when flipped and transposed: train on those too"
     parser.add_argument("--symmetries", action="store_true", help=text)
     _words_flag(parser, "--conserve", "variables whose area-weighted means a forecast holds")
-    _words_flag(parser, "--given", "inputs that are not predicted: variables, time_of_day, season")
-    parser.add_argument(
-        "--context", type=int, metavar="K", help="frames that a prediction sees (default: 1)"
-    )
+    text = "inputs that are not predicted: variables, forcing series, time_of_day, season, trend"
+    _words_flag(parser, "--given", f"{text}; none stops the choice of clocks for dated data")
+    text = "frames that a prediction sees (default: 1, or chosen on validation for dated data)"
+    parser.add_argument("--context", type=int, metavar="K", help=text)
     text = "noise on the context's amplitudes in training, which steadies long rollouts"
     parser.add_argument("--context-noise", type=float, metavar="LEVELS", help=text)
     parser.add_argument(

@@ -33,6 +33,12 @@ def number(value: float) -> str:
 
 
 def training_summary(summary: "Summary", out: Path, baseline: str = "the baseline") -> None:
+    if summary.chosen:
+        clocks, frames = summary.chosen
+        say(
+            f"The data are dated. Validation chose {', '.join(clocks) or 'no clock'} and a context "
+            f"of {frames} frame{'s' * (frames > 1)}. --given none turns that off."
+        )
     if summary.error is not None and summary.baseline is not None:
         say(
             f"The weights of step {summary.best_step:,} have an RMSE of {number(summary.error)} "

@@ -1,7 +1,7 @@
 """The names and ranges of the scalars and coarse fields that condition a model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from phaedra_data import Description
@@ -11,6 +11,10 @@ from phaedra_data.core.calendar_fields import CLOCKS, clock_fields
 SOURCE, CLOCK, HOLES = "source:", "clock:", "site:holes"
 # The time to the new frame, and that between the last two, in usual steps.
 LEAD, LAST_LEAD = "time:lead", "time:last lead"
+# The date, for a trend; a forcing series at the new frame; and its change from the frame before.
+TREND, FORCING, CHANGE = "time:trend", "forcing:", " change"
+# What `given` can take from the dates.
+FROM_DATES = (*CLOCKS, "trend")
 
 
 class ParameterRange(NamedTuple):
@@ -50,3 +54,9 @@ def clock_names(description: Description, clocks: Iterable[str]) -> list[str]:
     return [
         f"{CLOCK}{clock} {part}" for clock in CLOCKS if clock in clocks for part in fields[clock]
     ]
+
+
+def clocks_in(parameters: Collection[str]) -> list[str]:
+    """What these conditions take from the dates, by the names that `given` has for it."""
+    words = {name.removeprefix(CLOCK).split()[0] for name in parameters if name.startswith(CLOCK)}
+    return [clock for clock in CLOCKS if clock in words] + ["trend"] * (TREND in parameters)

@@ -9,6 +9,7 @@ from phaedra_data import Source
 from phaedra_data.core.progress import progress
 from phaedra_stack.errors import UsageError
 from phaedra_stack.evaluation.baselines import Baselines
+from phaedra_stack.evaluation.bits import FRAMES_COUNTED, bits_a_token
 from phaedra_stack.evaluation.comparison import MODEL, OTHER, PERSISTENCE, Comparison
 from phaedra_stack.evaluation.held_out import TrainedFrames
 from phaedra_stack.evaluation.intermittency import event_thresholds
@@ -19,6 +20,7 @@ from phaedra_stack.forecasting.forecast import Forecast
 from phaedra_stack.forecasting.forecaster import Forecaster
 from phaedra_stack.forecasting.regridded import on_models_grid
 from phaedra_stack.stores.channels import ChannelCodec
+from phaedra_stack.surrogate.sampling import Sampling
 
 
 def evaluate_forecasts(
@@ -33,6 +35,8 @@ def evaluate_forecasts(
     state: str | None = None,
     against: Forecaster | None = None,
     split: str | None = None,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
 ) -> ForecastScores:
     """Forecasts every trajectory of `source` from frame `start`, by default for up to 20 steps.
 
@@ -47,6 +51,7 @@ def evaluate_forecasts(
         split: "all" also scores the frames that a model was trained on.
     """
     check_members(members)
+    Sampling(temperature, top_p).check_use(members, forecaster.drafts)
     for name, value in (("every", every), ("steps", steps)):
         if value is not None and value < 1:
             raise UsageError(f"${name} is {value}. Give a whole number from 1.", **{name: ...})
@@ -66,12 +71,22 @@ def evaluate_forecasts(
     scores.thresholds = event_thresholds(first, places)
     predicted = trained.only([channel.name for channel in first.predicted])
     scorer = _Scorer(scores, Baselines(forecaster, predicted, source, climatology))
+    bits: list[float] = []
     with progress("Scoring", sum(len(batch.trajectories) for batch in batches)) as bar:
         for batch in batches:
             chosen, begin = only_trajectories(source, batch.trajectories), batch.start
             plan = _again(first, chosen, steps, begin, state)
             sampled = members and Forecast(
-                forecaster, chosen, steps, begin, members, seed + batch.delay, state
+                forecaster,
+                chosen,
+                steps,
+                begin,
+                members,
+                seed + batch.delay,
+                state,
+                None,
+                temperature,
+                top_p,
             )
             if sampled:
                 sampled.alarms = first.alarms
@@ -79,9 +94,12 @@ def evaluate_forecasts(
             for trajectory, number in enumerate(batch.trajectories):
                 scores.starts.append((number, begin))
                 scorer.score(plan, sampled or None, other, trajectory)
+                if len(bits) < FRAMES_COUNTED:
+                    bits += bits_a_token(plan, trajectory)
                 bar.update()
     scores.negative_points = first.negative_points()
     scores.basis = trained_on.summary() | {"climatology_frames": scorer.baselines.frame_count}
+    scores.basis |= {"bits_per_token": float(np.mean(bits))} if bits else {}
     trained_on.warn()
     first.warn()
     if rival:

@@ -74,7 +74,7 @@ def _example(stepper: Stepper, size: Sequence[int], noise: bool, batch: int) -> 
     if stepper.has_holes:
         fields[..., : size[-1] // 4] = torch.nan
     inputs = {"frames": fields[:, :-1, order].contiguous()}
-    if names := stepper.parameter_names:
+    if names := stepper.conditions.value_names:
         low, high = torch.tensor([source.ranges[name] for name in names]).T
         inputs["parameters"] = torch.lerp(low, high, random(len(names)).sigmoid()).float()
     changing = any(not source.description.is_static(c) for c in source.channels[:count])

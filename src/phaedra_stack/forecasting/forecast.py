@@ -20,6 +20,7 @@ from phaedra_stack.forecasting.inputs import Frame, MatchedInput
 from phaedra_stack.forecasting.matching import nearest
 from phaedra_stack.forecasting.schedule import Step, step_counts, steps_to
 from phaedra_stack.forecasting.stepping import batch_rows, stepped
+from phaedra_stack.surrogate.sampling import Sampling
 from phaedra_stack.surrogate.saved import TrainedModel
 from phaedra_stack.surrogate.source import State, TrainedSource
 from phaedra_stack.training.data.layouts import step_lengths
@@ -47,8 +48,12 @@ class Forecast(MatchedInput):
         seed: int = 0,
         state: str | None = None,
         leads: Sequence[Any] | None = None,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
     ) -> None:
-        super().__init__(forecaster, source, "forecast", members, seed)
+        super().__init__(
+            forecaster, source, "forecast", members, seed, Sampling(temperature, top_p)
+        )
         given, self.state = self.source.description, _checked_state(forecaster, state)
         self.leads = None if leads is None else lead_spans(given, leads)
         self.steps = _checked_steps(steps, self.leads)
@@ -56,7 +61,8 @@ class Forecast(MatchedInput):
         static += [
             c for c in self.givens if c not in static and given.is_static(self.theirs[c.name])
         ]
-        self.static, self.forced = static, len(static) < len(self.givens)
+        self.static, self.givens_change = static, len(static) < len(self.givens)
+        self.forced = self.givens_change or bool(self.trained.forcing_series)
         if self.forced and leads is not None:
             raise UsageError(
                 "This model's givens change, so it steps to their times. Use $steps for $leads.",
@@ -104,8 +110,9 @@ class Forecast(MatchedInput):
             )
         last = frame + self.steps * self.forced
         if last >= length:
+            names = [*(c.name for c in self.givens), *self.trained.forcing_series]
             raise UsageError(
-                f"{where} gives {', '.join(c.name for c in self.givens)} for {length - 1 - frame} "
+                f"{where} gives {', '.join(names)} for {length - 1 - frame} "
                 f"frames after the start, and the forecast has {self.steps}. Extend them, or ask "
                 "for fewer $steps.",
                 steps=...,
@@ -163,11 +170,11 @@ class Forecast(MatchedInput):
             )
         return context, self.source_for(trajectory, self._by_name(context))
 
-    def _conditions(
+    def conditions(
         self, trajectories: Sequence[int], trained: TrainedSource, holes: np.ndarray
     ) -> Iterator[Conditions]:
         """Those of each step of runs that are stepped together."""
-        given, values = self.source.description, self.parameters_of(trained, trajectories)
+        given = self.source.description
         gaps = np.array([np.diff(given.times(i)[: self.starts[i] + 1][-2:]) for i in trajectories])
         shifts = np.zeros(len(trajectories))
         if self.year:
@@ -178,7 +185,10 @@ class Forecast(MatchedInput):
         for number, steps in enumerate(zip(*map(self._schedule, trajectories), strict=True), 1):
             times, lengths, _ = np.transpose(steps)
             gaps, givens = np.column_stack([gaps[:, -1:], lengths]), None
-            if self.forced:
+            values = self.parameters_of(
+                trained, [(i, self.starts[i] + number) for i in trajectories]
+            )
+            if self.givens_change:
                 fields = [
                     self.read(i, [self.starts[i] + number], self.givens) for i in trajectories
                 ]
@@ -202,9 +212,9 @@ class Forecast(MatchedInput):
                 break
             contexts.append(context)
         runs, context = range(first, first + len(contexts)), np.stack(contexts)
-        conditions = self._conditions(runs, trained, np.isnan(context[:, -1]))
+        conditions = self.conditions(runs, trained, np.isnan(context[:, -1]))
         seeds = [seed for trajectory in runs for seed in self.member_seeds(trajectory)]
-        steps = stepped(self, trained, context, conditions, seeds, self.state, self.forced)
+        steps = stepped(self, trained, context, conditions, seeds, self.state, self.givens_change)
         pairs = zip(self._schedule(first), steps, strict=True)
         return runs, (values for step, values in pairs if step.wanted)
 

@@ -41,7 +41,7 @@ class Forecaster(TrainedModel):
         lines = {
             "Task": f"{self.task}, from {self.context} frame{'s' * (self.context > 1)}",
             "Predicts": listing(layout.predicted),
-            "Given": listing(layout.givens),
+            "Given": listing(self.sources[0].given_names),
             "Parameters": ", ".join(
                 f"{n} ({self.ranges[n].low:g} to {self.ranges[n].high:g})" for n in self.parameters
             ),
@@ -75,6 +75,8 @@ class Forecaster(TrainedModel):
         seed: int = 0,
         state: str | None = None,
         leads: Sequence[Any] | None = None,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
     ) -> xr.Dataset:
         """The `steps` frames after frame `start`, on the input's axes and with their valid times.
 
@@ -84,8 +86,10 @@ class Forecaster(TrainedModel):
             state: What one step hands to the next, `fields` or `tokens`: by default the first.
             leads: The times after the start to forecast for, in place of `steps`: numbers in the
                 units of the time axis, or timedeltas.
+            temperature, top_p: Shape the members of a model that reads ids, as in transformers.
         """
-        forecast = Forecast(self, self._opened(dataset), steps, start, members, seed, state, leads)
+        options = (start, members, seed, state, leads, temperature, top_p)
+        forecast = Forecast(self, self._opened(dataset), steps, *options)
         return _in_memory(forecast.description, forecast.fields())
 
     def forecast_to_file(

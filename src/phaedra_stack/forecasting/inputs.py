@@ -10,10 +10,12 @@ from phaedra_data import DataWarning, Source
 from phaedra_data.core.description import Channel
 from phaedra_data.core.names import find
 from phaedra_data.export.writer import Field
+from phaedra_stack.conditioning.forcings import Forcings
 from phaedra_stack.errors import UsageError
 from phaedra_stack.forecasting.alarms import Alarms
 from phaedra_stack.forecasting.matching import match, nearest, with_own_statistics
 from phaedra_stack.forecasting.regridded import on_models_grid, warn_if_regridded
+from phaedra_stack.surrogate.sampling import Sampling
 from phaedra_stack.surrogate.saved import TrainedModel
 from phaedra_stack.surrogate.source import TrainedSource
 from phaedra_stack.tasks import TASKS
@@ -33,7 +35,13 @@ class MatchedInput:
     """
 
     def __init__(
-        self, forecaster: TrainedModel, source: Source, command: str, members: int | None, seed: int
+        self,
+        forecaster: TrainedModel,
+        source: Source,
+        command: str,
+        members: int | None,
+        seed: int,
+        sampling: Sampling,
     ) -> None:
         self.task = TASKS[forecaster.task]
         if self.task.command != command:
@@ -48,7 +56,13 @@ class MatchedInput:
                 members=...,
                 seed=...,
             )
-        self.forecaster, self.members, self.seed = forecaster, members, seed
+        sampling.check_use(members, forecaster.drafts)
+        self.forecaster, self.members, self.seed, self.sampling = (
+            forecaster,
+            members,
+            seed,
+            sampling,
+        )
         source = on_models_grid(forecaster, source)
         self.match = match(forecaster, source.description)
         self.input_names = self.match.names
@@ -65,6 +79,10 @@ class MatchedInput:
         )
         self.givens = self.channels[: len(self.trained.layout.givens)]
         self.parameters = self._checked_parameters()
+        self.forcings = {
+            s.layout.source: Forcings(s.layout.parameters, source.description, s.description)
+            for s in self.match.sources
+        }
         self.alarms = Alarms()
 
     def _checked_parameters(self) -> dict[str, tuple[float, ...]]:
@@ -83,9 +101,12 @@ class MatchedInput:
                 warnings.warn(message, DataWarning, stacklevel=2)
         return found
 
-    def parameters_of(self, trained: TrainedSource, trajectories: Sequence[int]) -> np.ndarray:
-        """[trajectories, parameters], in the data's own units."""
-        return np.array([[self.parameters[n][i] for n in trained.parameters] for i in trajectories])
+    def parameters_of(
+        self, trained: TrainedSource, places: Sequence[tuple[int, int]]
+    ) -> np.ndarray:
+        """The parameters and forcings at each trajectory's frame, in the data's own units."""
+        values = [[self.parameters[name][run] for name in trained.parameters] for run, _ in places]
+        return np.hstack([values, self.forcings[trained.layout.source].at(places)])
 
     def truth(self, trajectory: int, frame: int, name: str) -> np.ndarray:
         field = self.source.field(trajectory, frame, self.input_names[name])

@@ -16,6 +16,7 @@ from phaedra_data.export.writer import Field
 from phaedra_stack.forecasting.inputs import Frame, MatchedInput
 from phaedra_stack.forecasting.regridded import points_for
 from phaedra_stack.forecasting.stepping import stepped
+from phaedra_stack.surrogate.sampling import Sampling
 from phaedra_stack.surrogate.saved import TrainedModel
 
 
@@ -29,7 +30,7 @@ class Prediction(MatchedInput):
     def __init__(
         self, forecaster: TrainedModel, source: Source, members: int | None = None, seed: int = 0
     ) -> None:
-        super().__init__(forecaster, source, "predict", members, seed)
+        super().__init__(forecaster, source, "predict", members, seed, Sampling())
         given, names = self.source.description, [channel.name for channel in self.predicted]
         self.year = year_seconds(given) if self.trained.has_clock else None
         if self.task.reads_predicted:
@@ -50,7 +51,7 @@ class Prediction(MatchedInput):
         whole = np.zeros((1, len(self.channels), *known.shape[2:]))
         whole[:, : len(read)] = known
         time = valid_times(self.source.description, trajectory)[[frame]] if self.year else None
-        values = self.parameters_of(trained, [trajectory])
+        values = self.parameters_of(trained, [(trajectory, frame)])
         conditions = Conditions(trained.conditions(values, time, year=self.year))
         seeds = self.member_seeds(trajectory, frame)
         [[members]] = stepped(self, trained, whole[None], iter([conditions]), seeds)

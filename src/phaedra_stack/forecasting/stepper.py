@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from phaedra_ar.batch import Conditions
 from phaedra_ar.grid.padding import taken
 from phaedra_data.core.times import as_numbers
+from phaedra_stack.conditioning.parameters import FORCING
 from phaedra_stack.errors import UsageError
 from phaedra_stack.surrogate.domains import check_portable
 from phaedra_stack.surrogate.saved import TrainedModel
@@ -35,7 +36,7 @@ class Stepper(nn.Module):
         self.model, self.task, self.source = trained.model, TASKS[trained.task], source
         self.has_holes, self.conditions = True, source.conditions
         self.channel_names = source.description.channel_names
-        self.parameter_names = source.parameters
+        self.parameter_names = [n.removeprefix(FORCING) for n in self.conditions.value_names]
         self.given_names, self.predicted_names = source.layout.givens, source.layout.predicted
         self.order = [self.channel_names.index(name) for name in source.layout.variables]
         mean, std = source.moments
@@ -56,9 +57,10 @@ class Stepper(nn.Module):
         """The frame [B, C, *grid] after `frames` [B, K, C, *grid], all in physical units.
 
         Args:
-            parameters: [B, P], in the data's own units.
+            parameters: [B, P], in the data's own units. A forcing series has two: its value at the
+                new frame, and its change from the frame before.
             givens: The new frame's, [B, givens, *grid]. Without them they stay as they were.
-            time: The new frame's date, for a model that is given the time of day or the season.
+            time: The new frame's date, for a model that is given a clock or the trend.
                 A tensor [B] counts seconds since 1970.
             lead: The step's length, for a model of uneven times. Dates count in seconds.
             noise: Standard normal values [B, predicted, *grid], which make the result a member.

@@ -54,7 +54,8 @@ def stepped(
     # Members depart from each other by little at first, which rounding to tokens would swamp.
     state = state or (State.FIELDS if seeds else source.state)
     has_holes = new_holes or bool(start.isnan().any())
-    step = step_of(forecaster.model, forecaster.tokenizer, source, has_holes, state)
+    sampling = matched.sampling if seeds else None
+    step = step_of(forecaster.model, forecaster.tokenizer, source, has_holes, state, sampling)
     runs = torch.arange(len(start), device=device).repeat_interleave(len(seeds) // len(start) or 1)
     size = batch_rows(matched)
     firsts, rollouts = range(0, len(runs), size), []

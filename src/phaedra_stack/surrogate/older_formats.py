@@ -68,7 +68,8 @@ def _printed(kind: str, values: Mapping[str, Any]) -> _Text:
 
 def surrogate_identity(identity: Mapping[str, Any], layouts: Sequence[SequenceLayout]) -> str:
     """The text by which a surrogate's older checkpoint knows its run."""
-    shown = [{n: x for n, x in asdict(layout).items() if n != "source"} for layout in layouts]
+    later = ("source", "coarse_to_fine")
+    shown = [{n: x for n, x in asdict(layout).items() if n not in later} for layout in layouts]
     parts = [identity["stores"], [_printed("SequenceLayout", one) for one in shown]]
     parts += [identity["origin"], identity["context"], identity["context_noise"]]
     if identity["drafts"]:

@@ -19,7 +19,8 @@ from phaedra_ar.physics import Physics
 from phaedra_data import Description
 from phaedra_data.core.description import Channel
 from phaedra_stack.conditioning.encoder import ConditionEncoder
-from phaedra_stack.conditioning.parameters import CLOCK, LEAD, ParameterRange
+from phaedra_stack.conditioning.forcings import series_in
+from phaedra_stack.conditioning.parameters import LEAD, ParameterRange, clocks_in
 
 
 class State(StrEnum):
@@ -79,6 +80,11 @@ class TrainedSource:
         return [by_name[name] for name in self.layout.variables]
 
     @property
+    def layout_of_fields(self) -> SequenceLayout:
+        """With the fields' own boundary. Ids wrap around only where patches tile an axis."""
+        return replace(self.layout, periodic=self.description.grid.periodic)
+
+    @property
     def predicted(self) -> slice:
         return slice(len(self.layout.givens), None)
 
@@ -89,7 +95,17 @@ class TrainedSource:
 
     @property
     def has_clock(self) -> bool:
-        return any(name.startswith(CLOCK) for name in self.layout.parameters)
+        """Whether it needs the date."""
+        return bool(clocks_in(self.layout.parameters))
+
+    @property
+    def forcing_series(self) -> list[str]:
+        return series_in(self.layout.parameters)
+
+    @property
+    def given_names(self) -> list[str]:
+        """All that `given` would name: variables, forcing series and clocks."""
+        return [*self.layout.givens, *self.forcing_series, *clocks_in(self.layout.parameters)]
 
     @property
     def takes_any_step(self) -> bool:

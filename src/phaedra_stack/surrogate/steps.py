@@ -8,6 +8,7 @@ from phaedra_ar.hedging import HedgedStep
 from phaedra_ar.networks import generation, stock
 from phaedra_ar.step import DraftStep, Step, TokenStep
 from phaedra_ar.tokens.codec import StandardCodec
+from phaedra_stack.surrogate.sampling import Sampling
 from phaedra_stack.surrogate.source import State, TrainedSource
 from phaedra_tokenizer import PhaedraTokenizer
 
@@ -40,15 +41,25 @@ def step_of(
     source: TrainedSource,
     has_holes: bool,
     state: State = State.FIELDS,
+    sampling: Sampling | None = None,
 ) -> Step:
+    """`sampling` is given for members."""
+    prior = None
     if drafts(model):
         step = draft_step(model, source, has_holes, state)
-        return step if source.is_known else HedgedStep(step)
+        if not source.is_known:
+            return HedgedStep(step)
+        # Ids have no place for holes or noise, and a head of format 2 moves the draft's tokens.
+        prior = model.network.drafter.paths[source.layout.source]
+        is_plain = prior.shape.size == source.description.grid.size and not (has_holes or sampling)
+        if not (state is State.TOKENS and is_plain and model.config.network_version > 1):
+            return step
+    warp = sampling and sampling.warp()
     if is_stock(model):
-        next_frame = partial(stock.next_frame, model)
+        next_frame = partial(stock.next_frame, model, warp=warp)
     else:
-        next_frame = partial(generation.next_frame, model.network)
+        next_frame = partial(generation.next_frame, model.network, warp=warp)
     codec, periodic = StandardCodec(tokenizer), source.description.grid.periodic
     return TokenStep(
-        next_frame, source.layout, codec, periodic, source.physics, source.correlations
+        next_frame, source.layout, codec, periodic, source.physics, source.correlations, prior
     )

@@ -27,10 +27,11 @@ from phaedra_stack.training.engine.loop import Summary, train
 from phaedra_stack.training.engine.settings import Recipe, Settings
 from phaedra_stack.training.pretraining.corpus import Corpus
 from phaedra_stack.training.surrogate import networks, physics
+from phaedra_stack.training.surrogate.calendar import with_calendar
 from phaedra_stack.training.surrogate.members import fitted_correlations, tune_members
 from phaedra_stack.training.surrogate.plan import Plan
-from phaedra_stack.training.surrogate.planning import examples_of, planned, resumed_config
-from phaedra_stack.training.surrogate.prior import fitted_prior
+from phaedra_stack.training.surrogate.planning import planned
+from phaedra_stack.training.surrogate.prior import fitted_prior, learnt_splits, set_climatology
 from phaedra_stack.training.surrogate.stability import with_envelope_if_needed
 from phaedra_stack.training.surrogate.token_head import fit_token_head
 from phaedra_stack.training.surrogate.validation import SHARES, Validation
@@ -38,8 +39,9 @@ from phaedra_stack.training_data import TrainingData
 from phaedra_stack.training_data.sampling import Decoded
 from phaedra_tokenizer import PhaedraTokenizer, Provenance
 
-DRAFT_RATE, DRAFT_MATRIX_RATE = 0.0045, 0.015
-ON_IDS = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
+RATE, MATRIX_RATE = 0.0045, 0.015
+# For stock language models, and for the first version of the GPT.
+PLAIN = Recipe(batch_size=2, rate=0.003, matrix_rate=0.01)
 WIDE, WIDE_FROM = Recipe(batch_size=8, rate=0.0005, matrix_rate=0.004, mixed_precision=True), 384
 # A Fourier filter sees the whole frame, and so can learn a few runs by heart. Its weight decay is
 # this over the sites that there are to train on.
@@ -75,9 +77,11 @@ def train_surrogate(
         preset: One of `phaedra_ar.PRESETS`; or, for a stock language model, a model type of
             transformers such as `llama`, or the path of a `config.json`.
         start: A surrogate to fine-tune, in place of a new model of the `preset`.
-        given: Variables that are inputs and not predicted, as those without a time axis always
-            are. `time_of_day` and `season` are taken from the dates.
-        context: The frames that a prediction sees: by default 1, or as many as `start` does.
+        given: Inputs that are not predicted: variables, forcing series along time alone, and
+            `time_of_day`, `season` and `trend`, which come from the dates. Variables without a time
+            axis always are. For dated data validation chooses the clocks, unless this has `none`.
+        context: The frames that a prediction sees. By default that is as many as `start` sees, or
+            as validation chooses for dated data, or else 1.
         tokenizer: Where the stores' tokenizer is, if not where they say.
         context_noise: The deviation of noise on the context's patch means, in levels of 0.02
             standard deviations. It steadies long rollouts, and costs accuracy in short ones.
@@ -98,8 +102,9 @@ def train_surrogate(
             *(stores, out, settings, preset, start, given, context, tokenizer, context_noise),
             *(task, symmetries, conserve, unnamed, laws, drafts, started),
         )
+        plan, examples = with_calendar(plan)
         set_seed(settings.seed)
-        examples = [one.of_source(physics.surveyed(one)) for one in examples_of(plan)]
+        examples = [one.of_source(physics.surveyed(one)) for one in examples]
         # Stores that the model cannot tell apart are one source, and the first stands for all.
         firsts = {one.layout.source: one for one in reversed(examples)}
         sources = [firsts[number] for number in range(len(firsts))]
@@ -114,6 +119,7 @@ def train_surrogate(
         error=best and best.error,
         baseline=best and best.baseline,
         best_step=validation.best_step,
+        chosen=plan.chosen,
     )
 
 
@@ -125,8 +131,8 @@ def _train_draft(
 ) -> tuple[PreTrainedModel, Validation, Summary]:
     """Fits each source's prior, and then trains the network on what the priors leave."""
     corpus, declared = Corpus(plan), physics.declared_conserved(plan)
-    if config := resumed_config(plan.out, plan.settings):
-        model = PhaedraForCausalLM(config, tokenizer=plan.request.tokenizer)
+    if plan.resumed:
+        model = PhaedraForCausalLM(plan.resumed, tokenizer=plan.request.tokenizer)
         model.to(plan.request.tokenizer.device)
     else:
         priors = [fitted_prior(s, [*declared, *physics.observed_conserved(s)]) for s in sources]
@@ -135,15 +141,11 @@ def _train_draft(
     model.requires_grad_(False).drafting.drafter.requires_grad_(True)
     feeds, weights = corpus.mixed_with([SourceFeed(one) for one in examples])
     every = [*examples, *corpus.examples]
-    narrow = Recipe(batch_size_for([one.size for one in every]), DRAFT_RATE, DRAFT_MATRIX_RATE)
-    recipe = replace(_recipe(model, narrow), filter_decay=_filter_decay(plan, every))
+    recipe = _recipe(plan, every, model)
     batch = recipe.global_batch(plan.settings)
     batches = Batches(feeds, weights, plan.settings.seed, batch, plan.context_noise)
     validation = Validation(sources, plan.sites(*_VALIDATED), SHARES, complete=not corpus.examples)
-    learn_in_bfloat16(model, plan.settings.mixed_precision == "auto" and has_bfloat16_cpu())
-    summary = _train(plan, model, batches, recipe, validation, callbacks)
-    learn_in_bfloat16(model, False)
-    return model, validation, summary
+    return model, validation, _train(plan, model, batches, recipe, validation, callbacks)
 
 
 def _train_on_ids(
@@ -154,12 +156,12 @@ def _train_on_ids(
 ) -> tuple[PreTrainedModel, Validation, Summary]:
     """Trains the GPT or a stock language model."""
     model = networks.token_model(plan).to(plan.request.tokenizer.device)
-    recipe = _recipe(model, ON_IDS)
+    recipe = _recipe(plan, examples, model)
     batch = recipe.global_batch(plan.settings)
-    sequences = Sequences(plan.data, model, plan.settings.seed, batch, plan.context_noise)
+    sequences = Sequences(examples, model, plan.settings.seed, batch, plan.context_noise)
     # Ids are slow to roll out, and token by token most of all.
-    sites = 1 if is_stock(model) else plan.sites(*_VALIDATED) // 8
-    validation = Validation(sources, sites, SHARES[-1 if is_stock(model) else -3 :], complete=True)
+    sites = 1 if is_stock(model) else plan.sites(*_VALIDATED) // 2
+    validation = Validation(sources, sites, SHARES[-1 if is_stock(model) else -4 :], complete=True)
     return model, validation, _train(plan, model, sequences, recipe, validation, callbacks)
 
 
@@ -172,11 +174,18 @@ def _train(
     callbacks: Sequence[TrainerCallback],
 ) -> Summary:
     arguments = (plan.out, plan.training_settings(), recipe, plan.identity(), samples.collate)
-    return train(model, samples, *arguments, callbacks, validation)
+    learn_in_bfloat16(model, plan.settings.mixed_precision == "auto" and has_bfloat16_cpu())
+    summary = train(model, samples, *arguments, callbacks, validation)
+    learn_in_bfloat16(model, False)
+    return summary
 
 
-def _recipe(model: PreTrainedModel, narrow: Recipe) -> Recipe:
-    return WIDE if model.config.hidden_size >= WIDE_FROM else narrow
+def _recipe(plan: Plan, every: Sequence[StoreExamples], model: PreTrainedModel) -> Recipe:
+    is_wide = model.config.hidden_size >= WIDE_FROM
+    if is_stock(model) or model.config.is_first_gpt:
+        return WIDE if is_wide else PLAIN
+    narrow = Recipe(batch_size_for([one.size for one in every]), RATE, MATRIX_RATE)
+    return replace(WIDE if is_wide else narrow, filter_decay=_filter_decay(plan, every))
 
 
 def _filter_decay(plan: Plan, every: Sequence[StoreExamples]) -> float:
@@ -191,7 +200,8 @@ def _filter_decay(plan: Plan, every: Sequence[StoreExamples]) -> float:
 def _training_data(plan: Plan, examples: Sequence[StoreExamples]) -> TrainingData:
     decoded = defaultdict(list)
     for one in examples:
-        frames = Decoded(one.data.store, one.frames.physical, one.frames.capacity)
+        splits = learnt_splits(one, plan.request.drafts)
+        frames = Decoded(one.data.store, one.frames.physical, one.frames.capacity, splits)
         decoded[one.layout.source].append(frames)
     return TrainingData.of(
         list(decoded.values()),
@@ -206,11 +216,12 @@ def _finished(
 ) -> TrainedModel:
     """Runs the stages after the training, and scores each source for the card."""
     finish = _finish_draft if plan.request.drafts else _finish_on_ids
+    scores = validation.best_scores(model)
     sources = finish(plan, model, [runs.examples for runs in validation.runs])
     origin = plan.base.provenance.inherited(plan.origin) if plan.base else Provenance()
     for store in plan.stores:
         origin = origin.joined(Provenance(**store.manifest.provenance))
-    for number, (score, by_channel) in enumerate(validation.best_scores(model)):
+    for number, (score, by_channel) in enumerate(scores):
         sources[number] = replace(sources[number], validation=score)
         origin.variables += variable_table(sources[number].description, by_channel)
     trained = TrainedModel(model.eval(), plan.request.tokenizer, sources, origin, "", known)
@@ -236,6 +247,10 @@ def _finish_draft(
         s for s in sources if s.data.store.fingerprint == model.config.tokenizer_fingerprint
     ]
     fit_token_head(model, same_ids, 8 * sites, fitting)
+    for one in sources:
+        prior, splits = model.network.drafter.paths[one.layout.source], learnt_splits(one, True)
+        if prior.shape.has_normals and len(splits) > 1:
+            set_climatology(prior, one, splits)
     return bounded
 
 

@@ -28,7 +28,7 @@ class StoreFrames:
 
     Attributes:
         digests: For each frame and each of the channels `names`, [N, C].
-        times, trained, first: Each frame's time, whether it is in the training split, and whether
+        times, trained, first: Each frame's time, whether the model learnt from it, and whether
             it is the first of its trajectory.
         encoding: If the digests are of ids and not of fields, how to get those ids again: the
             tokenizer's `fingerprint`, the `effort` and the `statistics`.
@@ -43,13 +43,13 @@ class StoreFrames:
     encoding: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, store: TokenStore, predicted: Collection[str]) -> Self:
+    def of(cls, store: TokenStore, predicted: Collection[str], learnt: Collection[str]) -> Self:
         description, manifest = store.description, store.manifest
         names, places = description.channel_names, []
         for split, spans in manifest.splits.items():
             for span in (span for span in spans if not span.symmetry):
                 frames = range(span.start, span.stop)
-                places += [(span.trajectory, frame, split == "train") for frame in frames]
+                places += [(span.trajectory, frame, split in learnt) for frame in frames]
         kept = [c for c, one in enumerate(description.channels) if not description.is_static(one)]
         kept.sort(key=lambda c: names[c] not in predicted)
         kept = kept[: max(1, MOST_DIGESTS // len(places))]

@@ -46,7 +46,8 @@ class TrainingData:
             predicted: The names of the channels that the model predicts.
             inherited: The record of the model that was fine-tuned.
         """
-        frames = [StoreFrames.of(store, predicted) for store in stores]
+        learnt = {id(one.store): one.splits for alike in sources for one in alike}
+        frames = [StoreFrames.of(s, predicted, learnt.get(id(s), ["train"])) for s in stores]
         frames += inherited.stores if inherited else ()
         return cls(
             [training_climatology(alike, predicted) for alike in sources],

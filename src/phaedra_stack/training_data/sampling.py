@@ -28,12 +28,14 @@ _SAMPLED_A_GROUP = 4
 class Decoded(NamedTuple):
     """A store's frames, of which `affordable` may be read.
 
-    `read` takes pairs of a trajectory and a frame, and the names of channels.
+    `read` takes pairs of a trajectory and a frame, and the names of channels. The model
+    learns from the `splits`.
     """
 
     store: TokenStore
     read: Callable[[Sequence[tuple[int, int]], Sequence[str]], np.ndarray]
     affordable: int = MOST_DATED_FRAMES
+    splits: Sequence[str] = ("train",)
 
 
 def training_climatology(data: Sequence[Decoded], predicted: Collection[str]) -> Climatology | None:
@@ -44,8 +46,9 @@ def training_climatology(data: Sequence[Decoded], predicted: Collection[str]) ->
     # A store, a trajectory and a frame.
     places = [
         (number, *place)
-        for number, store in enumerate(stores)
-        for place in frames_of([s for s in store.manifest.splits["train"] if not s.symmetry])
+        for number, (store, _, _, splits) in enumerate(data)
+        for split in splits
+        for place in frames_of([s for s in store.manifest.splits[split] if not s.symmetry])
     ]
     if len(places) < 2:
         return None

@@ -8,7 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from phaedra_ar.configuration import PRESETS, PhaedraARConfig
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.modeling import PhaedraForCausalLM
-from phaedra_ar.networks.stock import StreamLogitsProcessor
+from phaedra_ar.networks.stock import StreamLogitsProcessor, embed_as_numbers
 from phaedra_ar.tokens.layout import SequenceLayout, deinterleave, interleave
 from phaedra_ar.tokens.vocabulary import StreamTable, Vocabulary
 
@@ -25,5 +25,6 @@ __all__ = [
     "SurrogateError",
     "Vocabulary",
     "deinterleave",
+    "embed_as_numbers",
     "interleave",
 ]

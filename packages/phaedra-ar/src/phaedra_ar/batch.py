@@ -36,6 +36,7 @@ class Batch:
         parameters: Those of each step, [B, steps, P, *token grid or ones].
         has_holes: Whether the context or the givens may have NaN.
         window: The part of the source's grid that the fields cover, if not all of it.
+        areas: On the globe, each point's weight in the losses, [*grid]. The whole grid's mean is 1.
     """
 
     layout: SequenceLayout
@@ -44,6 +45,7 @@ class Batch:
     parameters: Tensor
     has_holes: bool = False
     window: tuple[slice, ...] = ()
+    areas: Tensor | None = None
 
     def __post_init__(self) -> None:
         layout, context, targets = self.layout, self.context, self.targets

@@ -18,8 +18,8 @@ NETWORK_SIZES = (
     *("filtered_channels", "site_size", "site_layers"),
     *("filter_every", "filter_sides", "gated_mlps", "patches_overlap"),
 )
-# What a new draft has unless its preset says otherwise. The config's own defaults are the GPT's.
-DRAFT_DEFAULTS: dict[str, Any] = {
+# What a new network has unless its preset says otherwise. The config's own are those of format 1.
+NEW_DEFAULTS: dict[str, Any] = {
     "attention_every": 0,
     "filter_every": 2,
     "gated_mlps": True,
@@ -59,7 +59,7 @@ class PhaedraARConfig(PreTrainedConfig):
         context: The frames that a prediction sees.
         stream_names, stream_levels: Each stream's name, and the levels of its digits.
         variable_names, parameter_names: The names that have embeddings. Fine-tuning adds more.
-        grid, variables, givens, periodic, parameters: The default `SequenceLayout`.
+        grid, variables, givens, periodic, parameters, coarse_to_fine: The default `SequenceLayout`.
         parameter_defaults: Values for a call that passes no `parameters`.
         tokenizer_fingerprint: That of the tokenizer whose ids the model was trained on.
         parameter_ranges: In a window's order, each parameter's name and the values in the data's
@@ -67,6 +67,8 @@ class PhaedraARConfig(PreTrainedConfig):
         window_variables: The variables in the order of a store's window, if not the layout's.
         drafts: The frame transformer reads decoded fields and drafts the next one. Such a model
             needs its tokenizer. Otherwise it reads the ids themselves.
+        network_version: 1 for the GPT and the draft's token head of formats 1 and 2.
+        merged_sites: The sites along each axis that the GPT's frame transformer takes as one.
         patches_overlap: Each site of a draft writes to half of its neighbours' patches too.
             Otherwise a forecast averages several passes with shifted patches.
         reads_noise: The draft has weights that make members of noise.
@@ -102,12 +104,15 @@ class PhaedraARConfig(PreTrainedConfig):
     givens: list[str] = field(default_factory=list)
     periodic: list[bool] = field(default_factory=lambda: [False, False])
     parameters: list[str] = field(default_factory=list)
+    coarse_to_fine: bool = False
     parameter_defaults: dict[str, float] = field(default_factory=dict)
     tokenizer_fingerprint: str | None = None
     vocab_size: int = 0
     parameter_ranges: list[list[Any]] = field(default_factory=list)
     window_variables: list[str] = field(default_factory=list)
     drafts: bool = False
+    network_version: int = 2
+    merged_sites: list[int] = field(default_factory=list)
     patches_overlap: bool = False
     reads_noise: bool = False
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
@@ -128,8 +133,13 @@ class PhaedraARConfig(PreTrainedConfig):
             raise SurrogateError(f"Unknown settings {unknown}. See help(PhaedraARConfig).")
         if self.context < 1:
             raise SurrogateError(f"context is {self.context}. A prediction needs at least 1 frame.")
-        if len(self.grid) != 2 and not self.drafts:
-            raise SurrogateError(f"A grid {self.grid} needs a model that drafts. Set drafts=True.")
+        if self.format_version < 3 or not (self.drafts or len(self.stream_levels[0]) == 1):
+            self.network_version = 1
+        if len(self.grid) != 2 and self.is_first_gpt:
+            raise SurrogateError(
+                f"This GPT takes only planes, and the grid is {self.grid}. Train a new one on "
+                "tokens that have amplitudes, or a draft."
+            )
         self.variable_names = list(dict.fromkeys([*self.variable_names, *self.variables]))
         self.parameter_names = list(dict.fromkeys([*self.parameter_names, *self.parameters]))
         self.vocab_size = sum(self.layout.streams.values()) + len(SPECIAL_TOKENS)
@@ -140,11 +150,15 @@ class PhaedraARConfig(PreTrainedConfig):
         return super().to_dict() | {"format_version": FORMAT_VERSION}
 
     @property
+    def is_first_gpt(self) -> bool:
+        return self.network_version == 1 and not self.drafts
+
+    @property
     def layout(self) -> SequenceLayout:
         sizes = dict(zip(self.stream_names, map(math.prod, self.stream_levels), strict=True))
         parts: list[Any] = [getattr(self, name) for name in _LAYOUT_FIELDS]
         source = None if self.drafts and not self.linear_paths else 0
-        return SequenceLayout(*parts, streams=sizes, source=source)  # type: ignore[misc]
+        return SequenceLayout(*parts, sizes, source, self.coarse_to_fine)  # type: ignore[call-arg]
 
     @property
     def placeholders(self) -> list[str]:
@@ -165,9 +179,8 @@ class PhaedraARConfig(PreTrainedConfig):
     ) -> "PhaedraARConfig":
         if name not in PRESETS:
             raise SurrogateError(f"Unknown preset {name!r}. Use one of: {', '.join(PRESETS)}.")
-        defaults = DRAFT_DEFAULTS if changes.get("drafts") else {}
         return cls(
-            **(defaults | PRESETS[name] | (layout_settings(layout) if layout else {}) | changes)
+            **(NEW_DEFAULTS | PRESETS[name] | (layout_settings(layout) if layout else {}) | changes)
         )
 
 
@@ -183,4 +196,5 @@ _LAYOUT_FIELDS = ("grid", "variables", "givens", "periodic", "parameters")
 
 
 def layout_settings(layout: SequenceLayout) -> dict[str, Any]:
-    return {name: list(getattr(layout, name)) for name in _LAYOUT_FIELDS}
+    lists = {name: list(getattr(layout, name)) for name in _LAYOUT_FIELDS}
+    return lists | {"coarse_to_fine": layout.coarse_to_fine}

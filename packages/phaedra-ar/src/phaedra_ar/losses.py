@@ -10,6 +10,7 @@ from phaedra_ar.batch import Batch
 from phaedra_ar.grid.padding import extended
 from phaedra_ar.networks.base import SiteStates, TokenNetwork
 from phaedra_ar.networks.draft.drafter import Draft
+from phaedra_ar.networks.gpt.network import GPT
 from phaedra_ar.rollout import rollout
 from phaedra_ar.step import DraftStep
 from phaedra_ar.tokens.layout import SequenceLayout
@@ -17,6 +18,7 @@ from phaedra_ar.tokens.layout import SequenceLayout
 # In units of the draft's scale. Errors well above it count by their logarithm, so that a calm
 # frame matters as much as a violent one.
 ERROR_FLOOR = 0.05
+SITE_WEIGHT = 1.0
 
 
 class Scored(NamedTuple):
@@ -45,15 +47,17 @@ def scored_steps(
         yield Scored(draft, torch.where(known, error, 0) / draft.scale, known)
 
 
-def draft_loss(scored: Scored) -> Tensor:
+def draft_loss(scored: Scored, areas: Tensor | None = None) -> Tensor:
     """The logarithm of each sample's error, which is half absolute and half quadratic.
 
     The expected error is fitted beside it, as the scale of a Laplace distribution, with a term
     whose value is zero.
     """
     error, known = scored.error.flatten(2), scored.known.flatten(2)
-    count, distance = known.sum(2).clamp(min=1), error.abs()
-    absolute, squared = distance.sum(2) / count, error.square().sum(2) / count
+    known = known if areas is None else known * areas.flatten()
+    count, distance = known.sum(2).clamp(min=1e-6), error.abs()
+    weighted = distance if areas is None else distance * known
+    absolute, squared = weighted.sum(2) / count, (weighted * distance).sum(2) / count
     size = ((absolute + (squared + 1e-12).sqrt()) / 2).mean(1)
     log_error = scored.draft.log_error.flatten(2).clamp(-8, 8)
     misfit = (distance.detach() * (-log_error).exp() + log_error) * known
@@ -62,7 +66,7 @@ def draft_loss(scored: Scored) -> Tensor:
 
 
 def rollout_loss(step: DraftStep, batch: Batch) -> Tensor:
-    return torch.stack([*map(draft_loss, scored_steps(step, batch))]).mean()
+    return torch.stack([draft_loss(one, batch.areas) for one in scored_steps(step, batch)]).mean()
 
 
 def crps_loss(step: DraftStep, batch: Batch, seeds: Sequence[int], unscored: int = 0) -> Tensor:
@@ -73,8 +77,9 @@ def crps_loss(step: DraftStep, batch: Batch, seeds: Sequence[int], unscored: int
     """
     losses = []
     for _, error, known in scored_steps(step, batch.twice(), unscored, seeds):
-        roughness = (_neighbour_steps(error, known, dim) for dim in range(2, error.ndim))
-        for a, b in (x.chunk(2) for x in (error, torch.cat(list(roughness), -1))):
+        weights = 1 if batch.areas is None else batch.areas
+        roughness = (_neighbour_steps(error, known, dim) * weights for dim in range(2, error.ndim))
+        for a, b in (x.chunk(2) for x in (error * weights, torch.cat(list(roughness), -1))):
             crps = (a.abs() + b.abs() - (a - b).abs()).transpose(0, 1).flatten(1).mean(1) / 2
             losses.append((crps / ERROR_FLOOR).log1p().mean())
     return torch.stack(losses).mean()
@@ -98,3 +103,26 @@ def token_losses(
     predictions = network.predict_sites(sites, new, layout)
     each = zip(network.streams, predictions, new.unbind(-1), strict=True)
     return torch.stack([head.token_loss(p, ids, balanced) for head, p, ids in each], -1)
+
+
+def frame_loss(
+    network: TokenNetwork,
+    frames: Tensor,
+    layout: SequenceLayout,
+    parameters: Tensor,
+    chosen: Tensor,
+) -> Tensor:
+    """The cross-entropy of the last of `frames` [B, T, *grid, C, streams], at the `chosen` sites.
+
+    The earlier passes make a site's amplitude easy to guess, so the frame transformer would learn
+    little of the large scales. Every amplitude is therefore also predicted without them.
+    """
+    count, new = len(layout.givens), layout.in_order(frames[:, -1])
+    sites = network.read_frames(frames[:, :-1], frames[:, -1, ..., :count, :], layout, parameters)
+    informed = network.informed(sites, new, layout, chosen).flattened()
+    # A morphology has many digits that are hard to tell, so each token counts by its mean digit.
+    loss = token_losses(network, informed, new[:, chosen].flatten(0, 1), layout, balanced=True)
+    if not isinstance(network, GPT):
+        return loss[:, count:].mean()
+    alone = network.amplitude.token_loss(network.first_guesses(sites), new[..., 0], balanced=False)
+    return alone[..., count:].mean() + SITE_WEIGHT * loss[:, count:].mean()

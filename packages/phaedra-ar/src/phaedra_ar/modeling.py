@@ -19,8 +19,10 @@ from phaedra_ar.errors import SurrogateError
 from phaedra_ar.losses import token_losses
 from phaedra_ar.networks.base import TokenNetwork
 from phaedra_ar.networks.conditions import check_range, scaled_parameters
+from phaedra_ar.networks.decoding import whole_frames_first
 from phaedra_ar.networks.draft.network import DraftNetwork
 from phaedra_ar.networks.generation import Rule, next_frame
+from phaedra_ar.networks.gpt.first_version import FirstGPT
 from phaedra_ar.networks.gpt.network import GPT
 from phaedra_ar.networks.logits import logits_at, site_states, whole_frames
 from phaedra_ar.tokens.layout import SequenceLayout, interleave
@@ -52,7 +54,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         Without either, each digit's values are taken to be evenly spaced.
         """
         super().__init__(config)
-        self.network: TokenNetwork = (DraftNetwork if config.drafts else GPT)(config)
+        on_ids = FirstGPT if config.is_first_gpt else GPT
+        self.network: TokenNetwork = (DraftNetwork if config.drafts else on_ids)(config)
         self.post_init()
         if tokenizer is not None:
             vocabulary = Vocabulary(tokenizer.streams.values())
@@ -126,7 +129,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
 
     def scale_parameters(self, values: Any, layout: SequenceLayout | None = None) -> Tensor:
         """`parameters` [B, P] from values in the data's units: a window's, or a mapping by name."""
-        return scaled_parameters(values, self._layout(layout), self.config).to(self.device)
+        return scaled_parameters(values, self.layout_for(layout), self.config).to(self.device)
 
     def forward(
         self,
@@ -153,14 +156,14 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             parameters: Scalars [B, P] or fields [B, P, *token grid] in the layout's order, scaled
                 to -1 to 1. `scale_parameters` makes them from the data's own values.
             logits_to_keep: How many of the last positions get logits; 0 for all.
-            balanced: For a model that reads ids: fit the amplitude's centre by its distance, and
+            balanced: For the GPT of format 1: fit the amplitude's centre by its distance, and
                 its spread apart. That is no longer the cross-entropy, and forecasts better.
-            objective: Computes the loss from the network, in place of the ids. That is how a
-                draft is trained on fields.
+            objective: Computes the loss from the network, in place of the ids. That is how
+                `train-ar` trains it.
             amplitude, morphology: A batch of a store's windows, as a plain `Trainer` passes it, in
                 place of the ids and the labels. `parameters` are then in the data's own units.
         """
-        layout = self._layout(layout)
+        layout = self.layout_for(layout)
         if amplitude is not None and morphology is not None:
             input_ids = labels = self._interleaved(amplitude, morphology, layout)
             if parameters is not None and parameters.numel():
@@ -182,7 +185,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         if labels is not None:
             if not torch.equal(torch.where(labels == IGNORED, input_ids, labels), input_ids):
                 raise SurrogateError("labels must equal input_ids, unshifted, or be -100.")
-            counted = torch.zeros_like(sites, dtype=torch.bool)
+            counted = torch.zeros_like(layout.in_order(sites, 2), dtype=torch.bool)
             counted.flatten(1)[:, : labels.shape[1]] = labels != IGNORED
             loss = self._loss(sites, counted, layout, parameters, balanced)
         if labels is None or not self.training:
@@ -200,7 +203,8 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         streams = {"amplitude": amplitude[:, :, order], "morphology": morphology[:, :, order]}
         return interleave(streams, layout)
 
-    def _layout(self, layout: SequenceLayout | None) -> SequenceLayout:
+    def layout_for(self, layout: SequenceLayout | None) -> SequenceLayout:
+        """The layout of a call: by default the model's own, and always with its streams."""
         default = self.config.layout
         if layout is None:
             return default
@@ -221,13 +225,14 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         total = torch.zeros((), device=sites.device)
         for frame in counted.flatten(2).any(2).any(0).nonzero()[:, 0].tolist():
             states = site_states(self.network, sites, frame, layout, parameters, {})
-            new, weights = (x[:, frame].flatten(0, -3) for x in (sites, counted))
+            new, weights = layout.in_order(sites[:, frame]), counted[:, frame]
             # The site level runs only where there are labels.
-            chosen = weights.flatten(1).any(1).nonzero()[:, 0]
+            chosen = weights.flatten(2).any(2).any(0).nonzero()[:, 0]
+            states = self.network.informed(states, new, layout, chosen).flattened()
             each = token_losses(
-                self.network, states.of_sites(chosen), new[chosen], layout, balanced
+                self.network, states, new[:, chosen].flatten(0, 1), layout, balanced
             )
-            total = total + (each * weights[chosen]).sum()
+            total = total + (each * weights[:, chosen].flatten(0, 1)).sum()
         return total / counted.sum()
 
     def prepare_inputs_for_generation(
@@ -237,13 +242,17 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
         return passed | {"input_ids": input_ids, "logits_to_keep": 1}
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
-        """As in transformers: token by token, and greedy takes the mode. `rollout` is faster."""
-        if self._layout(kwargs.get("layout")).givens:
+        """As in transformers. After a prompt of whole frames it is about as fast as `rollout`."""
+        if self.layout_for(kwargs.get("layout")).givens:
             raise SurrogateError("generate would invent the givens. Use rollout, which takes them.")
         # The default of transformers keeps 50 ids, a sliver of a distribution over 1,024 levels.
         chosen = kwargs.get("generation_config") or (*args[1:2], self.generation_config)[0]
         if kwargs.get("do_sample", chosen.do_sample) and chosen.top_k is None:
             kwargs = {"top_k": 0} | kwargs
+        by_token = len(args) > 2 or {"streamer", "assistant_model"} & kwargs.keys()
+        if not by_token and (kwargs.get("num_beams", chosen.num_beams) or 1) == 1:
+            kwargs = {"custom_generate": whole_frames_first} | kwargs
+        check_range(kwargs.get("parameters"), self.layout_for(kwargs.get("layout")))
         return super().generate(*args, **(kwargs | {"use_cache": False, "frame_cache": {}}))
 
     @torch.no_grad()
@@ -262,9 +271,10 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             parameters: As in `forward`, or an iterator of each new frame's.
             givens: Yields each new frame's given ids, [B, givens, *grid, streams] and from 0.
                 Without it they stay as in the last frame.
-            rule: Whether each digit is its distribution's `median` or its `mode`.
+            rule: Whether each digit is its distribution's `median` or its `mode`. They differ
+                only in models of formats 1 and 2.
         """
-        layout = self._layout(layout)
+        layout = self.layout_for(layout)
         sites, needed = layout.to_sites(input_ids), self.network.frames_needed(layout)
         if rule not in ("median", "mode") or input_ids.ndim != 2 or sites.shape[1] < needed:
             raise SurrogateError(

@@ -19,6 +19,7 @@ from phaedra_ar.networks.draft.drafter import Draft, Drafter, Dynamics
 from phaedra_ar.networks.draft.noise import NoiseSpectrum
 from phaedra_ar.networks.gpt.members import Noise, member_quantiles
 from phaedra_ar.physics import Physics
+from phaedra_ar.prior.base import Prior
 from phaedra_ar.tokens.codec import StandardCodec
 from phaedra_ar.tokens.layout import SequenceLayout
 
@@ -122,6 +123,7 @@ class TokenStep:
         next_frame: Takes the context's ids, the layout, the parameters, the givens' ids and the
             quantiles, and gives the new frame's ids.
         periodic: The fields' boundary. The layout's can differ, as ids wrap only in whole patches.
+        prior: A draft's, whose conserved means the fields keep. The ids are handed on as they are.
     """
 
     next_frame: Callable[..., Tensor]
@@ -130,6 +132,7 @@ class TokenStep:
     periodic: tuple[bool, ...]
     physics: Physics = field(default_factory=Physics)
     correlations: Sequence[Noise] = ()
+    prior: Prior | None = None
 
     @property
     def _of_fields(self) -> SequenceLayout:
@@ -141,7 +144,8 @@ class TokenStep:
 
     def noises(self, context: Tensor, seeds: Sequence[int]) -> Iterator[list[Tensor]]:
         digits = [len(stream.levels) for stream in self.codec.on(context.device).streams.values()]
-        each = (member_quantiles(self.correlations, self.layout, digits, seed) for seed in seeds)
+        correlations = self.correlations or [Noise()] * len(digits)
+        each = (member_quantiles(correlations, self.layout, digits, seed) for seed in seeds)
         for members in zip(*each, strict=True):
             yield [torch.cat(stream) for stream in zip(*members, strict=True)]
 
@@ -152,9 +156,8 @@ class TokenStep:
         known = self.codec.encode(givens, self._of_fields) if count and givens is not None else None
         frame = self.next_frame(state.ids, self.layout, parameters, known, quantiles=noise)
         size = tuple(state.fields.shape[2:])
-        fields = self.physics.bounded(
-            self.codec.decode(frame[..., count:, :], self._of_fields, size)
-        )
+        fields = self.codec.decode(frame[..., count:, :], self._of_fields, size)
+        fields = self.physics.applied(fields, state.fields, self.prior)
         fields = fields.masked_fill(state.fields.isnan(), torch.nan)
         return Stepped(TokenState(_shifted(state.ids, frame), fields), fields)
 

@@ -110,6 +110,22 @@ class StoreExamples:
     def of_source(self, trained: TrainedSource) -> "StoreExamples":
         return replace(self, data=replace(self.data, trained=trained))
 
+    def laid_out(self, data: LaidOutStore) -> "StoreExamples":
+        """The same decoded frames, with other conditions or a shorter context."""
+        return replace(self, data=data, _windows={}, _with_starts={})
+
+    def with_context(self, frames: int) -> "StoreExamples":
+        return self.laid_out(replace(self.data, trained=replace(self.data.trained, context=frames)))
+
+    @cached_property
+    def areas(self) -> Tensor | None:
+        """Each point's share of the globe, over the mean of those."""
+        grid = self.data.store.description.grid
+        if (areas := grid.cell_areas()) is None:
+            return None
+        each = torch.tensor(np.broadcast_to(areas, grid.size), dtype=torch.float32).nan_to_num()
+        return (each / each.mean()).to(self.frames.codec.tokenizer.device)
+
     def uncropped(self) -> "StoreExamples":
         return replace(self, crops=None)
 
@@ -182,11 +198,12 @@ class StoreExamples:
         steps = targets.shape[1]
         ends = [(s.trajectory, frame) for s in spans for frame in range(s.stop - steps, s.stop)]
         parameters = self.data.conditions(ends).unflatten(0, (len(spans), steps))
-        if self.data.trained.has_clock:
+        if self.data.trained.conditions.clock_names:
             parameters = parameters[..., *self.token_window(window)]
         parameters = parameters.to(frames.device, non_blocking=True)
         has_holes |= self.task.name == "fill"
-        return Batch(self.layout, context, targets, parameters, has_holes, window)
+        areas = None if self.areas is None else self.areas[window]
+        return Batch(self.layout, context, targets, parameters, has_holes, window, areas)
 
     def token_window(self, window: Sequence[slice]) -> list[slice]:
         """The sites of the model's tokenizer that cover a crop."""
@@ -195,10 +212,14 @@ class StoreExamples:
 
     def step(self, network: Any, batch: Batch) -> DraftStep:
         """The draft's step for one of these batches."""
-        dynamics = network.drafter.dynamics(batch.layout, batch.has_holes)
+        trained, dynamics = (
+            self.data.trained,
+            network.drafter.dynamics(batch.layout, batch.has_holes),
+        )
         if batch.window:
-            dynamics = dynamics._replace(prior=dynamics.prior.cropped(batch.window))
-        trained = self.data.trained
+            corner = [part.start for part in self.token_window(batch.window)]
+            prior = dynamics.prior.cropped(batch.window, trained.conditions.day_offset(corner))
+            dynamics = dynamics._replace(prior=prior)
         return DraftStep(network.drafter, dynamics, trained.physics, trained.envelope)
 
     def _mirrored(self, run: Tensor, symmetry: Symmetry) -> Tensor:

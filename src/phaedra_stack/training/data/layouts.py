@@ -13,14 +13,21 @@ import torch
 from phaedra_ar import SequenceLayout
 from phaedra_data import DataError, Description, TokenStore
 from phaedra_data.core.calendar_fields import CLOCKS, valid_times, year_seconds
+from phaedra_data.core.forcings import forcing_names
 from phaedra_data.core.grid import Orientation
 from phaedra_data.core.names import find, require
+from phaedra_data.sampling.splits import frames_of
 from phaedra_data.store.manifest import Row
+from phaedra_stack.conditioning.forcings import Forcings
 from phaedra_stack.conditioning.parameters import (
+    CHANGE,
+    FORCING,
+    FROM_DATES,
     HOLES,
     LAST_LEAD,
     LEAD,
     SOURCE,
+    TREND,
     ParameterRange,
     clock_names,
     source_scalars,
@@ -47,6 +54,11 @@ class LaidOutStore:
         names = self.store.description.channel_names
         return [names.index(name) for name in self.trained.layout.variables]
 
+    @cached_property
+    def forcings(self) -> Forcings:
+        known = self.store.description
+        return Forcings(self.trained.layout.parameters, known, known)
+
     def sites(self, rows: Sequence[Row]) -> torch.Tensor:
         """The rows' ids, [T, *token grid, C, streams]."""
         names = self.trained.layout.streams
@@ -68,7 +80,10 @@ class LaidOutStore:
             count = min(2, trained.context)
             gaps = np.array([np.diff(known.times(run)[f - count : f + 1]) for run, f in places])
         return trained.conditions(
-            np.array(values), time, gaps, None if holes is None else holes[None]
+            np.hstack([values, self.forcings.at(places)]),
+            time,
+            gaps,
+            None if holes is None else holes[None],
         )
 
 
@@ -80,6 +95,7 @@ class Request:
         earlier: The ranges of the model that is fine-tuned, if any.
         drafts: The model reads decoded fields. One that reads ids is also told each source's
             statistics and its holes.
+        coarse_to_fine: It is the GPT in its present version.
     """
 
     tokenizer: PhaedraTokenizer
@@ -88,6 +104,7 @@ class Request:
     context: int = 1
     task: Task = TASKS["forecast"]
     drafts: bool = True
+    coarse_to_fine: bool = False
 
 
 def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore]:
@@ -95,7 +112,8 @@ def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore
         _check_alike(*pair)
     known = [n for s in stores for n in (*s.description.variables, *s.description.channel_names)]
     parameters = [name for store in stores for name in store.description.parameters]
-    names = {_given_name(typed, known, parameters) for typed in request.given}
+    series = [name for store in stores for name in forcing_names(store.description)]
+    names = {_given_name(typed, [*known, *series], parameters) for typed in request.given}
     asked, scalars = names - set(parameters), [source_scalars(s.description) for s in stores]
     told_of_sources = not request.drafts and (
         any(one != scalars[0] for one in scalars)
@@ -108,10 +126,13 @@ def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore
         for name, each in store.description.parameters.items():
             values[name] += [each[trajectory] for trajectory in trained_on]
         conditions = {name: [value] for name, value in of_source.items() if told_of_sources}
-        conditions |= _leads(store, request)
+        conditions |= _leads(store, request) | _forcings(store, asked - set(known), request)
         for name, seen in conditions.items():
             values[name] += seen
-        extra = [*conditions, *_site_fields(store, asked - set(known), request)]
+        extra = [
+            *conditions,
+            *_site_fields(store, (asked - {*known, *series}) & {*CLOCKS}, request),
+        ]
         # Stores that a model cannot tell apart are one source.
         kind = repr(
             (store.description.grid, of_source, sorted(store.description.parameters), extra)
@@ -127,8 +148,34 @@ def lay_out(stores: Sequence[TokenStore], request: Request) -> list[LaidOutStore
 def _given_name(typed: str, variables: list[str], parameters: list[str]) -> str:
     """A parameter may be named too, though it is given in any case."""
     known = dict.fromkeys([*variables, *parameters])
-    clock = find(typed.replace("-", "_").replace(" ", "_"), CLOCKS)
-    return find(typed, known) or clock or require(typed, [*known, *CLOCKS], "variable")
+    return (
+        find(typed, known)
+        or clock_named(typed)
+        or require(typed, [*known, *FROM_DATES], "variable")
+    )
+
+
+def clock_named(typed: str) -> str | None:
+    return find(typed.replace("-", "_").replace(" ", "_"), FROM_DATES)
+
+
+def _forcings(store: TokenStore, asked: set[str], request: Request) -> dict[str, list[float]]:
+    """The ends of each forcing's range in the training frames, and of the dates' for a trend."""
+    description, ends = store.description, dict[str, list[float]]()
+    runs, frames = np.transpose([*frames_of(store.manifest.splits["train"])] or [(0, 0)])
+    own = set(forcing_names(description))
+    for name in sorted(asked - (set(FROM_DATES) - own)):
+        forcing = Forcings([FORCING + name], description, description)
+        values = forcing.at(list(zip(runs, frames, strict=True)))
+        ends[FORCING + name] = [float(values.min()), float(values.max())]
+        if request.task.in_time:
+            # On the series' own scale, the changes of a smooth one are small and count little.
+            half = float(np.ptp(values)) / 2
+            ends[FORCING + name + CHANGE] = [-half, half]
+    if "trend" in asked - own:
+        dates = np.concatenate([valid_times(description, i)[frames[runs == i]] for i in set(runs)])
+        ends[TREND] = [float(dates.min()), float(dates.max())]
+    return ends
 
 
 def _site_fields(store: TokenStore, clocks: set[str], request: Request) -> list[str]:
@@ -178,6 +225,7 @@ def _layout(
         parameters=(*sorted(description.parameters), *sorted(conditions)),
         streams={name: stream.size for name, stream in tokenizer.streams.items()},
         source=source,
+        coarse_to_fine=request.coarse_to_fine,
     )
 
 
@@ -204,15 +252,16 @@ def _leads(store: TokenStore, request: Request) -> dict[str, list[float]]:
         )
     uneven = sum(len(description.breaks(i)) for i in trajectories)
     share = uneven / (sum(description.lengths) - len(trajectories))
-    if not request.drafts and share > 0.5:
+    takes_leads = request.drafts or request.coarse_to_fine
+    if not takes_leads and share > 0.5:
         raise UsageError(
-            f"The times of {store.path} are uneven, and a model that reads ids has one time step. "
+            f"The times of {store.path} are uneven, and this model has one time step. "
             "Resample them, or use $preset.",
             preset="small",
         )
     usual = description.time_step or 1.0
     lengths = np.concatenate([step_lengths(description, i, usual) for i in trajectories])
-    if not request.drafts or share - np.isnan(lengths).mean() <= UNEVEN_SHARE:
+    if not takes_leads or share - np.isnan(lengths).mean() <= UNEVEN_SHARE:
         return {}
     ends = [float(np.nanmin(lengths)), float(np.nanmax(lengths))]
     return dict.fromkeys((LEAD, LAST_LEAD)[: request.context], ends)

@@ -1,73 +1,126 @@
-"""Windows of token stores as interleaved sequences with labels."""
+"""Windows of token stores as the ids that the GPT and stock language models train on."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, default_collate
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.data import Dataset
 
-from phaedra_ar.modeling import IGNORED
+from phaedra_ar import SequenceLayout
+from phaedra_ar.losses import frame_loss
+from phaedra_ar.networks.generation import next_frame
 from phaedra_data.sampling.mixture import Mixture
-from phaedra_data.store.manifest import Row
+from phaedra_data.sampling.splits import Span
 from phaedra_stack.surrogate.steps import is_stock
-from phaedra_stack.training.data.layouts import LaidOutStore
+from phaedra_stack.training.data.examples import Rng, StoreExamples
 
-# The site level costs more than it teaches when it sees every site of a frame.
-LABELLED_SHARE = 0.5
+# The site level costs more than it teaches, so it sees about this many sites of a batch.
+_LABELLED_SITES = 384
+# A stock model's logits are slow, so only this many of a frame's tokens get all of them.
+_WHOLE_LOGITS = 8
+# After this share of a training, the GPT takes one of these numbers of steps before it is scored.
+# It then learns to damp its own errors.
+_ROLLOUTS_FROM, _OWN_STEPS = 0.5, (0, 0, 1, 2)
 # Noise on the context's amplitudes, in levels. It teaches rollouts to damp their own errors.
 CONTEXT_NOISE = 0.3
 
 
-def model_inputs(
-    data: LaidOutStore, rows: Sequence[Row], shifts: list[int]
-) -> dict[str, torch.Tensor]:
-    """`input_ids`, and the `parameters` of the last frame, rolled by whole sites."""
-    layout, last = data.trained.layout, rows[-1]
-    axes = tuple(range(1, 1 + layout.rank))
-    conditions = data.conditions([(last.trajectory, last.frame)], rows[-2].holes)[0]
-    return {
-        "input_ids": layout.to_sequence(data.sites(rows).roll(shifts, axes)),
-        "parameters": conditions.expand(-1, *layout.grid).roll(shifts, axes),
-    }
+class Sequences(Dataset[int]):
+    """Endless windows of `context + 1` frames, rolled along periodic axes.
 
+    Its items are their own numbers, and `collate` makes the batch, which is of one store.
 
-class Sequences(Dataset[dict[str, Any]]):
-    """Endless `context + 1` frames, rolled along periodic axes, with labels on the last frame.
-
-    Each batch comes from one store, since stores may differ in their variables and grids.
+    Attributes:
+        share_done: Tells how much of the training is over.
     """
 
+    share_done: Callable[[], float]
+
     def __init__(
-        self, stores: Sequence[LaidOutStore], model: Any, seed: int, batch: int, noise: float
+        self, stores: Sequence[StoreExamples], model: Any, seed: int, batch: int, noise: float
     ) -> None:
-        self.stores, self.seed, self.stock = stores, seed, is_stock(model)
-        first = [] if self.stock else model.config.stream_levels[0]
-        self.amplitudes = first[0] if len(first) == 1 else None
-        self.noise, context = noise, model.config.context
-        self.windows = [data.store.windows(context + 1) for data in stores]
-        self.mixture = Mixture([len(windows) for windows in self.windows], None, seed, batch)
+        self.stores, self.seed, self.batch, self.noise = stores, seed, batch, noise
+        self.model, self.windows = model, cache(self._windows)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        member, item = self.mixture[index]
-        layout, rng = self.stores[member].trained.layout, np.random.default_rng([self.seed, index])
+    def _windows(self, steps: int) -> tuple[Mixture, list[Sequence[Span]]]:
+        windows = [one.with_starts(one.most_steps(steps, "train")) for one in self.stores]
+        return Mixture(list(map(len, windows)), None, self.seed, self.batch), windows
+
+    def __getitem__(self, index: int) -> int:
+        return index
+
+    def _window(self, index: int, own_steps: int) -> tuple[Tensor, Tensor]:
+        """The ids [T, *grid, C, streams], and the `parameters` of each frame after the context."""
+        mixture, windows = self.windows(1 + own_steps)
+        member, item = mixture[index]
+        data, (run, start, stop, symmetry) = self.stores[member].data, windows[member][item]
+        layout, rng = data.trained.layout, np.random.default_rng([self.seed, index])
+        rows = [data.store.row(run, frame, symmetry) for frame in range(start, stop)]
+        places = [(run, frame) for frame in range(start + data.trained.context, stop)]
+        sites, holes = data.sites(rows), rows[data.trained.context - 1].holes
+        parameters = data.conditions(places, holes)
+        if top := layout.streams.get("amplitude"):
+            context = sites[:-1, ..., len(layout.givens) :, 0]
+            context += torch.from_numpy(rng.normal(0, self.noise, context.shape).round()).long()
+            context.clamp_(0, top - 1)
         shifts = (rng.integers(layout.grid) * layout.periodic).tolist()
-        inputs = model_inputs(self.stores[member], self.windows[member].rows(item), shifts)
-        by_site = inputs["input_ids"].numpy().reshape(-1, layout.site_length)
-        sites = layout.frame_length // layout.site_length
-        labelled = sites if self.stock else max(1, int(LABELLED_SHARE * sites))
-        chosen = len(by_site) - 1 - rng.permutation(sites)[:labelled]
-        labels, given = np.full_like(by_site, IGNORED), len(layout.givens) * len(layout.streams)
-        labels[chosen, given:] = by_site[chosen, given:]
-        if self.amplitudes:
-            context = by_site[:-sites, given :: len(layout.streams)]
-            noise = rng.normal(0, self.noise, context.shape).round()
-            context[:] = np.clip(context + noise, 0, self.amplitudes - 1)
-        return inputs | {"labels": torch.from_numpy(labels.ravel()), "member": member}
+        axes = tuple(range(1, 1 + layout.rank))
+        return sites.roll(shifts, axes), parameters.roll(shifts, [axis + 1 for axis in axes])
 
-    def collate(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = default_collate(samples)
-        layout = self.stores[batch.pop("member")[0]].trained.layout
-        if self.stock:
-            return {"input_ids": batch["input_ids"], "labels": batch["labels"], "use_cache": False}
-        return batch | {"layout": layout, "balanced": True}
+    def collate(self, indices: list[int]) -> dict[str, Any]:
+        rng = np.random.default_rng([self.seed, indices[0] // self.batch, 1])
+        rolls_out = not is_stock(self.model) and self.share_done() > _ROLLOUTS_FROM
+        own_steps = int(rng.choice(_OWN_STEPS)) * rolls_out
+        layout = self.stores[self.windows(1 + own_steps)[0][indices[0]][0]].layout
+        each = zip(*(self._window(index, own_steps) for index in indices), strict=True)
+        frames, parameters = (torch.stack(x).to(self.model.device) for x in each)
+        if is_stock(self.model):
+            return self._for_stock(layout.to_sequence(frames), layout, rng)
+        count = math.prod(layout.grid)
+        # The first passes have few sites, which would otherwise hardly ever be chosen.
+        weights = (1.0 + np.arange(count)) ** (-0.5 * layout.coarse_to_fine)
+        labelled = min(count, math.ceil(_LABELLED_SITES / len(frames)))
+        chosen = rng.choice(count, labelled, replace=False, p=weights / weights.sum())
+        context = self._after_own_steps(frames, parameters, layout)
+        window, sites = torch.cat([context, frames[:, -1:]], 1), torch.from_numpy(chosen)
+        arguments = (window, layout, parameters[:, -1], sites.to(frames.device))
+        return {"objective": lambda network: frame_loss(network, *arguments)}
+
+    @torch.no_grad()
+    def _after_own_steps(
+        self, frames: Tensor, parameters: Tensor, layout: SequenceLayout
+    ) -> Tensor:
+        """The context of the last frame. The model predicts those that follow the first context."""
+        context, later = frames.tensor_split([-parameters.shape[1]], 1)
+        # One pass gives nearly the same frame in less time.
+        at_once = replace(layout, coarse_to_fine=False)
+        for frame, told in zip(later.unbind(1)[:-1], parameters.unbind(1), strict=False):
+            givens = frame[..., : len(layout.givens), :]
+            own = next_frame(self.model.network, context, at_once, told, givens)
+            context = torch.cat([context[:, 1:], own[:, None]], 1)
+        return context
+
+    def _for_stock(self, ids: Tensor, layout: SequenceLayout, rng: Rng) -> dict[str, Any]:
+        """Its own loss gets a few positions. Each amplitude is also scored within its stream."""
+        places = torch.arange(ids.shape[1] - layout.frame_length, ids.shape[1], device=ids.device)
+        places = places.view(-1, len(layout.variables), len(layout.streams))[
+            :, len(layout.givens) :
+        ]
+        few = places.flatten()[rng.permutation(places.numel())[:_WHOLE_LOGITS]]
+        first, size = places[..., 0].flatten(), next(iter(layout.streams.values()))
+        # The embeddings are not trained, so this part of them stays right under FSDP too.
+        table = self.model.get_output_embeddings().weight[:size].detach()
+
+        def added_loss(outputs: Any) -> Tensor:
+            logits = outputs.hidden_states[-1][:, first - 1] @ table.T
+            return F.cross_entropy(logits.flatten(0, 1), ids[:, first].flatten())
+
+        labels = {"labels": ids[:, few], "shift_labels": ids[:, few], "logits_to_keep": few - 1}
+        wanted = {"use_cache": False, "output_hidden_states": True, "added_loss": added_loss}
+        return {"input_ids": ids} | labels | wanted

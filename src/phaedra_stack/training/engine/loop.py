@@ -44,6 +44,7 @@ class Summary:
         waiting: The share of the time that steps spent waiting for data.
         error, baseline: The validation error of the weights that were kept, and persistence's.
         best_step: The step that those weights are of.
+        chosen: The clocks and the frames of context, if validation chose them for dated data.
     """
 
     steps: int
@@ -53,6 +54,7 @@ class Summary:
     error: float | None = None
     baseline: float | None = None
     best_step: int | None = None
+    chosen: tuple[Sequence[str], int] | None = None
 
 
 class Monitor(Protocol):
@@ -83,7 +85,8 @@ def train(
     Args:
         samples: Gives a sample for every index from 0 up, the same each time it is asked. Its
             attribute `share_done` becomes a function that tells how far the training is.
-        collate: Turns samples into the arguments of `forward`.
+        collate: Turns samples into the arguments of `forward`. Under `added_loss` it may add
+            a function of the outputs.
     """
     arguments = _arguments(out, settings, recipe)
     run: dict[str, Any] = {
@@ -215,7 +218,9 @@ class _StepTrainer(Trainer):
         return batches, None
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        loss = model(**inputs).loss
+        added_loss = inputs.pop("added_loss", lambda _: 0)
+        outputs = model(**inputs)
+        loss = outputs.loss + added_loss(outputs)
         # Averaged over the processes, so that all of them stop together.
         shared = float(self.accelerator.reduce(loss.detach(), "mean"))
         self._require_finite(abs(shared) < float("inf"), f"The loss became {shared}")

@@ -116,10 +116,10 @@ def _crps(
 
 
 def fitted_correlations(model: Any, examples: StoreExamples) -> list[Noise]:
-    """How alike the GPT's errors are. A stock model sees its earlier sites, and needs none."""
+    """How alike the errors of the first version of the GPT are. Other models need no such noise."""
     data, context, layout = examples.data, examples.context, examples.layout
-    if is_stock(model):
-        return [Noise()] * len(layout.streams)
+    if is_stock(model) or not model.config.is_first_gpt:
+        return []
     steps, scores = examples.most_steps(3, examples.held_out), []
     for span in examples.spread_spans(min(12, 2**20 // examples.points), steps, examples.held_out):
         rows = [data.store.row(span.trajectory, t, span.symmetry) for t in range(*span[1:3])]

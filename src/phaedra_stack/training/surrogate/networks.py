@@ -1,5 +1,6 @@
 """Makes the model that a training starts from."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,8 +10,8 @@ from transformers import PreTrainedModel
 
 from phaedra_ar import PRESETS, PhaedraARConfig, PhaedraForCausalLM, Vocabulary
 from phaedra_ar.blocks.fourier import TABLE_SIDES, transform_size
-from phaedra_ar.configuration import DRAFT_DEFAULTS, NETWORK_SIZES, layout_settings
-from phaedra_ar.grid.patches import Patching
+from phaedra_ar.configuration import NETWORK_SIZES, NEW_DEFAULTS, layout_settings
+from phaedra_ar.grid.patches import PATCH_SIDES, Patching
 from phaedra_ar.networks import stock
 from phaedra_ar.prior.stencil import LinearPrior
 from phaedra_stack.conditioning.parameters import HOLES
@@ -24,7 +25,8 @@ from phaedra_stack.training.surrogate.plan import Plan
 def draft_model(
     plan: Plan, sources: Sequence[StoreExamples], priors: Sequence[LinearPrior], **changes: Any
 ) -> PhaedraForCausalLM:
-    defaults = DRAFT_DEFAULTS | {"filter_sides": _filter_sides(sources)}
+    patchings = [Patching(s.size, s.layout.periodic, (0,) * s.layout.rank) for s in sources]
+    defaults = _new_defaults([transform_size(one.sites, one.wraps) for one in patchings])
     shapes = [asdict(prior.shape) for prior in priors]
     changes |= {"drafts": True, "task": plan.request.task.name, "linear_paths": shapes}
     tokenizer = plan.request.tokenizer
@@ -38,29 +40,50 @@ def draft_model(
     return model
 
 
-def _filter_sides(sources: Sequence[StoreExamples]) -> list[int]:
+def _new_defaults(sizes: Sequence[Sequence[int]]) -> dict[str, Any]:
     """A filter's table has no more entries than training can set, so other domains interpolate."""
-    rank = sources[0].layout.rank
-    patchings = [Patching(one.size, one.layout.periodic, (0,) * rank) for one in sources]
-    sizes = [transform_size(patching.sites, patching.wraps) for patching in patchings]
-    return [min(max(along), TABLE_SIDES[rank]) for along in zip(*sizes, strict=True)]
+    sides = [min(max(along), TABLE_SIDES[len(sizes[0])]) for along in zip(*sizes, strict=True)]
+    return NEW_DEFAULTS | {"filter_sides": sides}
+
+
+def _gpt_config(plan: Plan) -> PhaedraARConfig:
+    """Its frame transformer has as many sites as a draft's would, where the tokens allow that."""
+    if plan.resumed:
+        return plan.resumed
+    if plan.base and not plan.base.drafts:
+        kept = ("network_version", "merged_sites")
+        return _config(plan, {}, {key: getattr(plan.base.model.config, key) for key in kept})
+    layouts = [data.trained.layout for data in plan.data]
+    patch = plan.request.tokenizer.patch_shape(layouts[0].rank)
+    merged = [max(1, PATCH_SIDES[len(patch)] // side) for side in patch]
+    sizes = [
+        transform_size([math.ceil(n / m) for n, m in zip(x.grid, merged, strict=True)], x.periodic)
+        for x in layouts
+    ]
+    return _config(plan, _new_defaults(sizes), {"merged_sites": merged})
 
 
 def token_model(plan: Plan) -> PreTrainedModel:
     """The GPT, or a stock language model."""
     base, request, layout = plan.base, plan.request, plan.data[0].trained.layout
+    vocabulary = Vocabulary(request.tokenizer.streams.values())
     if not is_stock(base.model) if base else plan.origin in PRESETS:
-        vocabulary = Vocabulary(request.tokenizer.streams.values())
-        model = PhaedraForCausalLM(_config(plan, {}, {}), vocabulary)
+        model = PhaedraForCausalLM(_gpt_config(plan), vocabulary)
         if base:
             transfer.copy_weights(model, base.model)
         return model
     _check_stock(plan)
     fingerprint = request.tokenizer.fingerprint
     if not base:
-        return stock.stock_model(
+        model = stock.stock_model(
             plan.origin, layout, request.context, tokenizer_fingerprint=fingerprint
         )
+        if all(stream.ordered for stream in request.tokenizer.streams.values()):
+            stock.embed_as_numbers(model, vocabulary)
+            # Training each id by itself would soon undo their order.
+            for table in (model.get_input_embeddings(), model.get_output_embeddings()):
+                table.requires_grad_(False)
+        return model
     theirs = (base.sources[0].layout, base.context, base.tokenizer.fingerprint)
     if theirs != (layout, request.context, fingerprint):
         raise UsageError(

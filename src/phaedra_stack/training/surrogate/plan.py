@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from phaedra_ar import PhaedraARConfig
 from phaedra_data import TokenStore
 from phaedra_stack.runtime import on_main
 from phaedra_stack.surrogate.older_formats import surrogate_identity
@@ -30,6 +31,9 @@ class Plan:
     Attributes:
         origin: The text of the preset, or the name of `base`.
         started: When the command began, by `time.perf_counter`.
+        resumed: The network of the unfinished training that goes on, if it is one of ours.
+        open_choices: Which of `clocks` and `context` are left to validation, for dated data.
+        chosen: The clocks and the context, once validation has chosen them.
     """
 
     data: Sequence[LaidOutStore]
@@ -44,6 +48,9 @@ class Plan:
     unnamed: Sequence[TokenStore]
     laws: Sequence[TokenStore]
     started: float
+    resumed: PhaedraARConfig | None
+    open_choices: Sequence[str]
+    chosen: tuple[Sequence[str], int] | None = None
 
     @property
     def stores(self) -> list[TokenStore]:

@@ -20,7 +20,7 @@ from phaedra_stack.surrogate.steps import is_stock
 from phaedra_stack.tasks import task_named
 from phaedra_stack.training.data.decoded import cache_bytes, points_a_second
 from phaedra_stack.training.data.examples import StoreExamples
-from phaedra_stack.training.data.layouts import LaidOutStore, Request, lay_out
+from phaedra_stack.training.data.layouts import LaidOutStore, Request, clock_named, lay_out
 from phaedra_stack.training.data.sequences import CONTEXT_NOISE
 from phaedra_stack.training.engine import checkpoints
 from phaedra_stack.training.engine.settings import Settings
@@ -57,12 +57,13 @@ def planned(
     if not chosen.in_time and (context or 1) > 1:
         raise UsageError(f"A {chosen.name} sees one frame. Leave out $context.", context=...)
     needs_draft = bool(symmetries or conserve or unnamed or laws or not chosen.in_time)
-    if is_stock(base.model) if base else preset not in PRESETS:
+    resumed = resumed_config(out, settings)
+    if of_stock := is_stock(base.model) if base else preset not in PRESETS:
         if drafts:
             raise UsageError("A stock language model reads ids. Leave out $network.", network=...)
         drafts = False
-    elif config := resumed_config(out, settings):
-        drafts = config.drafts if drafts is None else drafts
+    elif resumed:
+        drafts = resumed.drafts if drafts is None else drafts
     elif drafts is None:
         # A draft would take only a GPT's frame level, and forget what the rest knows of this data.
         drafts = needs_draft or not base or base.drafts or not all(_knows(base, s) for s in stores)
@@ -73,18 +74,30 @@ def planned(
             **dict.fromkeys(("task", "symmetries", "conserve"), ...),
             preset="small",
         )
+    tokenizer = _model_tokenizer(stores[:1] if drafts else stores, tokenizer, base)
+    earlier = resumed or (base.model.config if base and not base.drafts else None)
+    has_amplitudes = len(next(iter(tokenizer.streams.values())).levels) == 1
+    named = [name for name in given if name.strip().lower() != "none"]
     request = Request(
-        _model_tokenizer(stores[:1] if drafts else stores, tokenizer, base),
-        given,
+        tokenizer,
+        named,
         base.ranges if base else {},
         context or (base.context if base and chosen.in_time else 1),
         chosen,
         drafts,
+        not (drafts or of_stock) and (earlier.coarse_to_fine if earlier else has_amplitudes),
     )
+    is_open = {
+        "clocks": not any(map(clock_named, named)),
+        "context": chosen.in_time and not (context or base),
+    }
+    may_choose = len(named) == len(given) and not (of_stock or unnamed or laws)
     noise = (0.0 if drafts else CONTEXT_NOISE) if context_noise is None else context_noise
-    physics = (noise, symmetries, tuple(conserve))
-    data = lay_out(stores, request)
-    return Plan(data, request, settings, out, origin, base, *physics, unnamed, laws, started)
+    return Plan(
+        *(lay_out(stores, request), request, settings, out, origin, base),
+        *(noise, symmetries, tuple(conserve), unnamed, laws, started, resumed),
+        [name for name, flag in is_open.items() if flag and may_choose],
+    )
 
 
 def examples_of(plan: Plan) -> list[StoreExamples]:

@@ -1,19 +1,26 @@
 """Decides what each source's prior reads, and fits it before the first step of training."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from phaedra_ar.batch import Batch
-from phaedra_ar.prior.fitting import FITTED_POINTS, Regression, fit_climatology
+from phaedra_ar.grid.padding import per_channel
+from phaedra_ar.prior.climatology import fit_climatology
+from phaedra_ar.prior.fitting import FITTED_POINTS, REACTION_POINTS, Regression
 from phaedra_ar.prior.stencil import LinearPrior, PriorShape
+from phaedra_data import TokenStore
+from phaedra_data.core.calendar_fields import valid_times
 from phaedra_data.core.grid import Grid
 from phaedra_data.core.months import DAY
-from phaedra_stack.conditioning.parameters import CLOCK, LEAD
+from phaedra_stack.conditioning.parameters import CLOCK, FORCING, LEAD, TREND
 from phaedra_stack.training.data.examples import StoreExamples
+from phaedra_stack.training.surrogate.poles import poles_of
+from phaedra_stack.training_data.climatology import is_dated
 
 # Of the examples that the weights and the climatology are fitted on.
 _POINTS_READ, _POINTS_AVERAGED = 2**21, 2**23
@@ -21,6 +28,14 @@ _FEWEST_EXAMPLES, _MOST_EXAMPLES = 8, 1024
 _MOST_MODULATORS = 3
 # A climatology ties a model to its grid, so it has to lower the held-out error by this factor.
 _WORTH_CLIMATOLOGY = 0.99
+# Motion and a reaction term make a step slower.
+_WORTH_MOTION, _WORTH_REACTION = 0.97, 0.8
+# In points. A narrower grid has no room for the windows of an optical flow.
+_NARROWEST_MOVED = 32
+# A reaction is fitted with noise of this share of the stencil's error, or it would amplify short waves.
+_REACTION_NOISE = 0.3
+# A cycle is told from the weather only if it comes twice. A frame short of that will do.
+FEWEST_CYCLES = 1.9
 
 
 def fitting_batches(examples: StoreExamples, split: str = "train") -> list[Batch]:
@@ -37,20 +52,76 @@ def _examples_for(examples: StoreExamples, points: int) -> int:
 
 
 def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> LinearPrior:
+    """Follows the fields' motion, or has a reaction term, where that lowers the held-out error."""
+    batches = fitting_batches(examples)
+    linear = _linear_prior(examples, batches, conserved)
+    shape = linear.shape
+    if not examples.task.in_time or shape.forcings or shape.poles:
+        return linear
+    if shape.context > 1 and len(shape.size) == 2 and min(examples.size) >= _NARROWEST_MOVED:
+        moving = _fitted(replace(_shape(examples, conserved), moves=True), examples, batches)
+        if _better(linear, moving, examples, _WORTH_MOTION) is moving:
+            return moving
+    return linear if shape.has_normals or shape.reverts else _with_reaction(linear, examples, batches)
+
+
+def _with_reaction(linear: LinearPrior, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
+    count = _examples_for(examples, _POINTS_READ if examples.streams else _POINTS_AVERAGED)
+    early = list(
+        examples.uncropped().spread(min(count, _MOST_EXAMPLES), augmented=True, starts=True)
+    )
+    early = _with_noise(early, _REACTION_NOISE * linear.scale)
+    if not (layers := Regression(linear, early, REACTION_POINTS, violent=True).reaction_layers()):
+        return linear
+    reacting = LinearPrior(replace(linear.shape, reacts=True)).to(linear.scale.device)
+    weights = {f"reaction.layer{number}": layer for number, layer in enumerate(layers)}
+    reacting.load_state_dict(linear.state_dict() | weights)
+    Regression(reacting, _with_noise(batches, _REACTION_NOISE * linear.scale)).fit(repeated=True)
+    return _better(linear, reacting, examples, _WORTH_REACTION)
+
+
+def _with_noise(batches: Sequence[Batch], sizes: torch.Tensor) -> list[Batch]:
+    """Adds white noise of these `sizes` to the predicted channels of every other context."""
+    generator, noisy = torch.Generator().manual_seed(0), []
+    for number, batch in enumerate(batches):
+        context = batch.context.clone()
+        part = context[number % 2 :: 2, :, len(batch.layout.givens) :]
+        noise = torch.randn(part.shape, generator=generator).to(part)
+        part += per_channel(sizes, batch.layout.rank) * noise
+        noisy.append(replace(batch, context=context))
+    return noisy
+
+
+def _better(
+    simple: LinearPrior, rich: LinearPrior, examples: StoreExamples, worthwhile: float
+) -> LinearPrior:
+    held_out = fitting_batches(examples, examples.held_out)
+    without, with_it = (
+        Regression(x, held_out, FITTED_POINTS // 2).errors() for x in (simple, rich)
+    )
+    print("BETTER", rich.shape.moves, rich.shape.reacts, with_it / without)
+    return rich if (with_it / without.clamp(min=1e-9)).mean() < worthwhile else simple
+
+
+def _linear_prior(
+    examples: StoreExamples, batches: list[Batch], conserved: Sequence[str]
+) -> LinearPrior:
     """Has a climatology where each point has a character of its own, as in weather."""
-    batches, description = fitting_batches(examples), examples.data.store.description
+    description = examples.data.store.description
     plain = _shape(examples, conserved)
-    local = replace(plain, has_normals=True, reads_means=examples.context > 1, **_clock(examples))
+    local = replace(plain, has_normals=True, reads_means=examples.context > 1, **_in_time(examples))
+    if poles := poles_of(examples, batches):
+        local = replace(local, poles=asdict(poles), edges=())
+    if local.forcings or local.poles:
+        return _fitted(local, examples, batches)
     if _examples_for(examples, _POINTS_AVERAGED) < _FEWEST_EXAMPLES:
         return _fitted(plain, examples, batches)
-    if examples.held_out == "train":
+    if examples.held_out == "train" or local.follows_time:
         has_places = examples.data.trained.has_clock or description.grid.cell_areas() is not None
         is_local = has_places or not examples.task.reads_predicted
         return _fitted(local if is_local else plain, examples, batches)
-    priors = [_fitted(shape, examples, batches) for shape in (plain, local)]
-    held_out = fitting_batches(examples, "validation")
-    without, with_it = (Regression(one, held_out, FITTED_POINTS // 2).errors() for one in priors)
-    return priors[bool((with_it / without.clamp(min=1e-9)).mean() < _WORTH_CLIMATOLOGY)]
+    without, with_it = (_fitted(shape, examples, batches) for shape in (plain, local))
+    return _better(without, with_it, examples, _WORTH_CLIMATOLOGY)
 
 
 def plain_prior(examples: StoreExamples) -> LinearPrior:
@@ -69,6 +140,7 @@ def _shape(examples: StoreExamples, conserved: Sequence[str]) -> PriorShape:
         tuple(layout.parameters.index(name) for name in varying[:_MOST_MODULATORS]),
         conserved=tuple(i for i, name in enumerate(layout.predicted) if name in conserved),
         inpaints=examples.task.name == "fill",
+        reverts=is_series(examples.data.store) and examples.task.in_time,
     )
     return _with_edges(shape, layout.periodic) if examples.task.in_time else shape
 
@@ -79,24 +151,60 @@ def _with_edges(shape: PriorShape, periodic: Sequence[bool]) -> PriorShape:
     return replace(shape, edges=tuple(i for i, wraps in enumerate(periodic) if roomy[i] > wraps))
 
 
-def _clock(examples: StoreExamples) -> dict[str, Any]:
-    """The climatology follows the time of day if the model is told it, and its steps are even."""
-    trained, names = examples.data.trained, [f"{CLOCK}time_of_day {p}" for p in ("sin", "cos")]
-    if names[0] not in trained.layout.parameters or trained.takes_any_step:
-        return {}
-    places = tuple(map(trained.layout.parameters.index, names))
-    return {"clock": places, "day_share": trained.time_step / DAY}
+def _in_time(examples: StoreExamples) -> dict[str, Any]:
+    """The climatology follows the forcings, and the cycles that the training data repeat."""
+    trained, names = examples.data.trained, examples.layout.parameters
+    forcings = (i for i, name in enumerate(names) if name == TREND or name.startswith(FORCING))
+    found: dict[str, Any] = {"forcings": tuple(forcings)}
+    for clock, key, share in (
+        ("time_of_day", "clock", "day_share"),
+        ("season", "season", "year_share"),
+    ):
+        if f"{CLOCK}{clock} sin" in names and not trained.takes_any_step:
+            period = DAY if key == "clock" else trained.conditions.year
+            places = tuple(names.index(f"{CLOCK}{clock} {part}") for part in ("sin", "cos"))
+            if training_seconds(examples.data.store) >= FEWEST_CYCLES * period:
+                found |= {key: places, share: trained.time_step / period}
+    return found
+
+
+def is_series(store: TokenStore) -> bool:
+    """A dated record such as the weather's, and not a set of runs that start far from balance."""
+    return is_dated(store.description) and len(store.description.lengths) == 1
+
+
+def training_seconds(store: TokenStore) -> float:
+    """From the first date of the training split to its last."""
+    spans = store.manifest.splits["train"]
+    dates = [valid_times(store.description, s.trajectory)[[s.start, s.stop - 1]] for s in spans]
+    return float(np.ptp(dates)) if dates else 0.0
 
 
 def _fitted(shape: PriorShape, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
     prior = LinearPrior(shape).to(batches[0].context.device)
     if shape.has_normals:
-        count = _examples_for(examples, _POINTS_AVERAGED)
-        fit_climatology(prior, examples.unhidden().uncropped().spread(count, augmented=True))
+        set_climatology(prior, examples, ["train"])
     if shape.conserved:
         prior.areas.copy_(torch.from_numpy(cell_sizes(examples.data.store.description.grid)))
     Regression(prior, batches).fit(examples.task.in_time)
     return prior
+
+
+def set_climatology(prior: LinearPrior, examples: StoreExamples, splits: Sequence[str]) -> None:
+    each = examples.unhidden().uncropped().with_context(1)
+    wanted = _examples_for(examples, _POINTS_AVERAGED * (4 if prior.shape.follows_time else 1))
+    sizes = {split: len(each.windows(1, split)) for split in splits}
+    share = min(1, wanted / sum(sizes.values()))
+    counts = {split: math.ceil(share * size) for split, size in sizes.items() if size}
+    batches = (b for split, n in counts.items() for b in each.spread(n, 1, split, augmented=True))
+    fit_climatology(prior, batches, sum(counts.values()), examples.task.in_time)
+
+
+def learnt_splits(examples: StoreExamples, drafts: bool) -> list[str]:
+    """The newest frames tell most of a series' trend, so its climatology gets them in the end."""
+    trained = examples.data.trained
+    follows_time = drafts and (trained.has_clock or trained.forcing_series)
+    return ["train", "validation"] if follows_time and is_series(examples.data.store) else ["train"]
 
 
 def cell_sizes(grid: Grid) -> np.ndarray:

@@ -38,7 +38,9 @@ def with_envelope_if_needed(
     # The cut edges of a crop would pass for a blow-up, and a whole frame costs many crops' steps.
     progress, examples = islice(progress, 0, None, examples.crops_a_frame), examples.uncropped()
     trained, periodic = examples.data.trained, examples.layout.periodic
-    if not examples.task.in_time:
+    # Seasons and forcings take a series beyond its training range, which an envelope would forbid.
+    prior = model.network.drafter.paths[examples.layout.source]
+    if not examples.task.in_time or prior.shape.follows_time:
         return trained
     frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples)])
     most = _energies(frames, periodic).amax(1)

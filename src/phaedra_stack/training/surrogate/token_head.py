@@ -51,7 +51,7 @@ def _sites(model: Any, examples: StoreExamples, points: int) -> tuple[SiteStates
         dynamics = examples.step(model.network, batch).dynamics._replace(has_holes=False)
         givens = frame[:, 0, : len(layout.givens)]
         found = model.network.read_fields(context, givens, dynamics, batch.parameters[:, 0])
-        states.append(found.of_sites())
+        states.append(found.flattened())
         rows = [store.row(span.trajectory, span.stop - 1, span.symmetry) for span in chosen]
         ids.append(
             examples.data.sites(rows)[:, *examples.token_window(batch.window)].flatten(0, -3)

@@ -60,7 +60,9 @@ class HeldOutRuns:
             last = fill_holes(last, batch.layout.periodic) if batch.has_holes else last
             for each, estimate in ((errors, frames), (baselines, last)):
                 squares = (estimate - truth).clamp(-_WORST, _WORST).square()
-                each.append(squares.flatten(3).nanmean(3).sqrt().cpu())
+                weights = ~squares.isnan() * (1 if batch.areas is None else batch.areas)
+                means = (squares * weights).flatten(3).nansum(3) / weights.flatten(3).sum(3)
+                each.append(means.sqrt().cpu())
         error, baseline = (torch.cat(each).nanmean(0) for each in (errors, baselines))
         return error, self._without_token_noise(baseline)
 

@@ -18,9 +18,9 @@ TABLE_SIDES = {1: 64, 2: 32, 3: 8}
 FILTER_GAIN = 5
 
 
-def transform_size(sites: Sequence[int], wraps: Sequence[bool], drafts: bool = True) -> list[int]:
+def transform_size(sites: Sequence[int], wraps: Sequence[bool], tight: bool = True) -> list[int]:
     """Zeros beyond an open edge keep it from meeting the opposite one."""
-    padded = (8 * math.ceil(1.4 * n / 8) if drafts else 2 * n for n in sites)
+    padded = (8 * math.ceil(1.4 * n / 8) if tight else 2 * n for n in sites)
     return [n if flag else more for n, flag, more in zip(sites, wraps, padded, strict=True)]
 
 
@@ -32,7 +32,7 @@ class FourierFilter(nn.Module):
 
     def __init__(self, config: PhaedraARConfig) -> None:
         super().__init__()
-        rank, self.drafts = len(config.grid), config.drafts
+        rank, self.tight = len(config.grid), not config.is_first_gpt
         *others, last = self.sides = config.filter_sides or [TABLE_SIDES[rank]] * rank
         self.table = nn.Parameter(torch.empty(*others, last // 2 + 1, config.filtered_channels, 2))
 
@@ -41,7 +41,7 @@ class FourierFilter(nn.Module):
 
     def forward(self, x: Tensor, periodic: Sequence[bool]) -> Tensor:
         """Filters the first channels of `x` [B, *sites, D], and returns as many."""
-        size = tuple(transform_size(x.shape[1:-1], periodic, self.drafts))
+        size = tuple(transform_size(x.shape[1:-1], periodic, self.tight))
         with torch.autocast(x.device.type, enabled=False):
             first = x[..., : self.table.shape[-2]].float()
             return filtered(first, self._response(size), size).to(x.dtype)

@@ -96,8 +96,8 @@ def _identity(taps: tuple[int, ...], device: torch.device) -> Tensor:
 class FrameTransformer(nn.Module):
     def __init__(self, config: PhaedraARConfig) -> None:
         super().__init__()
-        # A network that drafts folds the history into the newest frame's embedding.
-        width, lags = config.hidden_size, 0 if config.drafts else config.context - 1
+        # The other networks fold the history into the newest frame's embedding.
+        width, lags = config.hidden_size, (config.context - 1) * config.is_first_gpt
         self.history = nn.ModuleList(ZeroLinear(width, width) for _ in range(lags))
         self.blocks = nn.ModuleList()
         for index in range(config.num_hidden_layers):

@@ -61,6 +61,11 @@ class MLP(nn.Module):
         return list(zip(weight.T.chunk(parts, 1), self.up.bias.chunk(parts), strict=True))
 
 
+def within_radius(x: Tensor, radius: float) -> Tensor:
+    """Leaves small vectors as they are, and keeps the root mean square of any below `radius`."""
+    return x * torch.rsqrt(1 + x.square().mean(-1, keepdim=True) / radius**2)
+
+
 def learn_in_bfloat16(network: nn.Module, wanted: bool) -> None:
     """On a CPU, and only in its MLPs: the fields and the layers' sums need all their digits."""
     for module in network.modules():

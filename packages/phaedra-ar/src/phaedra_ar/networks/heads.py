@@ -2,59 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers import initialization
 
 from phaedra_ar.blocks.layers import ZeroLinear
+from phaedra_ar.grid.caching import derived
+from phaedra_ar.grid.padding import as_constant
+from phaedra_ar.networks.distributions import Prediction, Truncated
 from phaedra_ar.tokens.vocabulary import StreamTable
 
-_LEAST_LOG_SCALE = -4
+LEAST_LOG_SCALE = -4
+# In units of the scale. A larger error tells no more.
+_FARTHEST = 12.0
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A discretised logistic for each digit, [..., d]. The outer digits take the tails."""
-
-    centre: Tensor
-    log_scale: Tensor
-    top: Tensor
-
-    def log_probability(self, digits: Tensor) -> Tensor:
-        sharpness = torch.exp(-self.log_scale)
-        below = F.logsigmoid((digits + 0.5 - self.centre) * sharpness)
-        above = F.logsigmoid((self.centre - digits + 0.5) * sharpness)
-        has_above, has_below = digits < self.top, digits > 0
-        width = torch.log(-torch.expm1(-sharpness))
-        return below * has_above + above * has_below + width * (has_above & has_below)
-
-    def every_level(self) -> Tensor:
-        """Log-probabilities [levels, ..., d], and minus infinity past a digit's last level."""
-        digits = torch.arange(int(self.top.max()) + 1, device=self.top.device)
-        digits = digits.view(-1, *[1] * self.centre.ndim)
-        return self.log_probability(digits).masked_fill(digits > self.top, -torch.inf)
-
-    def quantile(self, uniform: Tensor | float) -> Tensor:
-        spread = torch.logit(torch.as_tensor(uniform, device=self.top.device), 1e-6)
-        return (
-            (self.centre + self.log_scale.exp() * spread)
-            .round()
-            .clamp(min=0)
-            .minimum(self.top)
-            .long()
-        )
-
-    def normal_scores(self, digits: Tensor) -> Tensor:
-        """How far out the digits lie, as standard normal values: the middles of their quantiles."""
-        below, up_to = (
-            torch.sigmoid((digits + edge - self.centre) * torch.exp(-self.log_scale))
-            for edge in (-0.5, 0.5)
-        )
-        middle = (below * (digits > 0) + up_to.masked_fill(digits >= self.top, 1)) / 2
-        return torch.special.ndtri(middle.clamp(1e-4, 1 - 1e-4))
+def bounded(x: Tensor, limit: float) -> Tensor:
+    return limit * torch.tanh(x / limit)
 
 
 class StreamHead(nn.Module):
@@ -79,30 +44,27 @@ class StreamHead(nn.Module):
     def token_features(self) -> int:
         return len(self.levels)
 
-    @property
-    def frame_features(self) -> int:
-        return len(self.levels)
-
     def reset_parameters(self) -> None:
         table = StreamTable.evenly_spaced(self.name, self.levels)
         initialization.copy_(self.digits, table.digits)
         initialization.copy_(self.values, table.values)
 
     def _top(self) -> Tensor:
-        return self.digits.new_tensor(self.levels) - 1
+        return as_constant(tuple(n - 1 for n in self.levels), self.digits.device, torch.long)
 
-    def describe_frame(self, ids: Tensor, periodic: tuple[bool, ...]) -> Tensor:
-        """What the frame level reads of ids [B, T, h, w, C]."""
-        return 0.2 * self.values[ids] / self.values.abs().amax(0)
+    @derived
+    def unit_values(self) -> Tensor:
+        """Each id's values, scaled to at most 1."""
+        return self.values / self.values.abs().amax(0)
 
     def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
         """What the site level reads of a new token. `before` is its id one frame earlier."""
-        return self.embed(self.values[ids] / self.values.abs().amax(0))
+        return self.embed(self.unit_values()[ids])
 
     def forward(self, state: Tensor, before: Tensor) -> Prediction:
         shift, log_scale = self.out(state).float().chunk(2, -1)
         return Prediction(
-            self._top() / 2 + shift, (log_scale - 0.5).clamp(_LEAST_LOG_SCALE, 8), self._top()
+            self._top() / 2 + shift, (log_scale - 0.5).clamp(LEAST_LOG_SCALE, 8), self._top()
         )
 
     def token_loss(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
@@ -116,58 +78,85 @@ class StreamHead(nn.Module):
         return sum(levels[..., i, column] for i, column in enumerate(self.digits.T))  # type: ignore[return-value]
 
     def ids_of(self, digits: Tensor) -> Tensor:
+        return self._ids()[digits.unbind(-1)]
+
+    @derived
+    def _ids(self) -> Tensor:
         table = self.digits.new_empty(self.levels)
         table[self.digits.unbind(-1)] = torch.arange(len(self.digits), device=table.device)
-        return table[digits.unbind(-1)]
+        return table
 
 
-class ScalarHead(StreamHead):
-    """A stream of one finely divided digit, predicted by its change from the last frame."""
-
-    token_features, frame_features = 2, 5
-
-    def describe_frame(self, ids: Tensor, periodic: tuple[bool, ...]) -> Tensor:
-        level, features = self.values[ids, 0], []
-        for dim, wraps in zip((2, 3), periodic, strict=True):
-            first, last = level.narrow(dim, 0, 1), level.narrow(dim, -1, 1)
-            steps = level.diff(1, dim, *((last, first) if wraps else (first, last)))
-            features += [
-                -2 * steps.narrow(dim, 0, level.shape[dim]),
-                2 * steps.narrow(dim, 1, level.shape[dim]),
-            ]
-        return torch.stack([level, *features], -1)
-
-    def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
-        change = self.values[ids] - self.values[before]
-        return self.embed(torch.cat([change, torch.asinh(8 * change)], -1))
+class MorphologyHead(StreamHead):
+    """The GPT's head for a stream of several coarse digits."""
 
     def forward(self, state: Tensor, before: Tensor) -> Prediction:
-        shift, log_scale = self.out(state).float().chunk(2, -1)
-        centre = self.digits[before] + shift * self.levels[0] / 64
-        return Prediction(centre, (log_scale + 1).clamp(_LEAST_LOG_SCALE, 8), self._top())
-
-    def token_loss(self, prediction: Prediction, ids: Tensor, balanced: bool) -> Tensor:
-        if not balanced:
-            return super().token_loss(prediction, ids, balanced)
-        # The likelihood alone lets hard sites widen their spread and stop learning their centre.
-        spread = Prediction(prediction.centre.detach(), prediction.log_scale, prediction.top)
-        distance = (self.digits[ids] - prediction.centre).abs()[..., 0] * 1024 / self.levels[0]
-        return distance + 0.1 * super().token_loss(spread, ids, balanced=False)
+        (shift, log_scale), top = self.out(state).float().chunk(2, -1), self._top()
+        centre = top / 2 + (top + 1) / 2 * shift.tanh()
+        return Truncated(centre, (log_scale + top.log() - 1).clamp(LEAST_LOG_SCALE, 5), top)
 
 
-class AnchoredHead(StreamHead):
-    """A stream whose digits are predicted around those of the draft's own token."""
+class AmplitudeHead(StreamHead):
+    """The GPT's head for one finely divided digit. `before` [..., 2] is a value and a log scale."""
+
+    token_features = 3
+
+    def errors(self, ids: Tensor, before: Tensor) -> Tensor:
+        """How far the ids' values lie from the expected ones, in units of the scale."""
+        centre, log_scale = before.unbind(-1)
+        return ((self.values[ids, 0] - centre) / log_scale.exp()).clamp(-_FARTHEST, _FARTHEST)
+
+    def _in_levels(self, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Where a value lies among the levels, and their spacing there."""
+        values = self.values[:, 0].contiguous()
+        below = torch.bucketize(value.detach().contiguous(), values).clamp(1, len(values) - 1) - 1
+        spacing = (values[below + 1] - values[below]).clamp(min=1e-6)
+        return (below + (value - values[below]) / spacing).clamp(-0.5, len(values) - 0.5), spacing
+
+    def around(self, value: Tensor, log_scale: Tensor) -> Prediction:
+        centre, spacing = self._in_levels(value)
+        log_scale = (log_scale - spacing.log()).clamp(LEAST_LOG_SCALE, 8)
+        return Truncated(centre[..., None], log_scale[..., None], self._top())
+
+    def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
+        # What the amplitude's rounding leaves out is for the morphology to say.
+        rounding = (self._in_levels(before[..., 0].detach())[0] - ids).clamp(-1, 1)
+        errors = self.errors(ids, before.detach())
+        return self.embed(torch.stack([errors.asinh(), errors.abs().log1p(), 2 * rounding], -1))
+
+    def forward(self, state: Tensor, before: Tensor) -> Prediction:
+        (shift, wider), (value, log_scale) = self.out(state).float().unbind(-1), before.unbind(-1)
+        log_scale = log_scale.detach()
+        return self.around(value + log_scale.exp() * bounded(shift, 3), log_scale + bounded(wider, 3))
+
+
+class CentredHead(StreamHead):
+    """A draft's head. Its likeliest token is the draft's own, and it learns how sure that is."""
+
+    def __init__(self, name: str, levels: Sequence[int], width: int) -> None:
+        super().__init__(name, levels, width)
+        self.out = ZeroLinear(width, len(levels))
+
+    def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
+        return self.embed(torch.asinh(self.digits[ids] - self.digits[before]) / 2)
+
+    def forward(self, state: Tensor, before: Tensor) -> Prediction:
+        log_scale = self.out(state).float() + self._top().log() / 4
+        return Truncated(
+            self.digits[before].float(), log_scale.clamp(LEAST_LOG_SCALE, 8), self._top()
+        )
+
+
+class AnchoredHead(CentredHead):
+    """The head of a draft of format 2, which may move the centre too."""
 
     def __init__(self, name: str, levels: Sequence[int], width: int) -> None:
         super().__init__(name, levels, width)
         self.out = ZeroLinear(width, 3 * len(levels))
-
-    def embed_token(self, ids: Tensor, before: Tensor) -> Tensor:
-        return self.embed(torch.asinh(self.digits[ids] - self.digits[before]) / 2)
 
     def forward(self, state: Tensor, before: Tensor) -> Prediction:
         shift, log_scale, doubt = self.out(state).float().chunk(3, -1)
         anchor, top = self.digits[before], self._top()
         # An unsure draft says little of a coarse digit, whose centre then moves to the middle.
         centre = anchor + shift + doubt * (top / 2 - anchor) * (2 / top).clamp(max=1)
-        return Prediction(centre, (log_scale + top.log() / 4 - 1).clamp(_LEAST_LOG_SCALE, 8), top)
+        return Prediction(centre, (log_scale + top.log() / 4 - 1).clamp(LEAST_LOG_SCALE, 8), top)

@@ -50,7 +50,7 @@ def logits_at(
 ) -> Tensor:
     """For the tokens at the `wanted` positions. The first frame's are uniform in a stream."""
     first, stop = wanted.start // layout.site_length, (wanted.stop - 1) // layout.site_length + 1
-    count, batch, flat = math.prod(layout.grid), len(sites), sites.flatten(1, -3)
+    count, batch = math.prod(layout.grid), len(sites)
     shape = (batch, stop - first, *sites.shape[-2:], network.config.vocab_size)
     logits = torch.full(shape, -torch.inf, device=sites.device)
     for frame in range(first // count, (stop - 1) // count + 1):
@@ -58,8 +58,12 @@ def logits_at(
         tables: list[Any] = [0.0] * len(layout.streams)
         if frame:
             whole = site_states(network, sites, frame, layout, parameters, cache)
-            part = SiteStates(*(x[:, a - frame * count : b - frame * count] for x in whole))
-            predictions = network.predict_sites(part.of_sites(), flat[:, a:b].flatten(0, 1), layout)
+            new, chosen = (
+                layout.in_order(sites[:, frame]),
+                slice(a - frame * count, b - frame * count),
+            )
+            part = network.informed(whole, new, layout, chosen).flattened()
+            predictions = network.predict_sites(part, new[:, chosen].flatten(0, 1), layout)
             pairs = zip(network.streams, predictions, strict=True)
             tables = [head.log_probabilities(p).unflatten(0, (batch, -1)) for head, p in pairs]
         offset = 0

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from phaedra_ar.grid.poles import Poles
+
 
 class Estimate(NamedTuple):
     """What the network starts from. The scales broadcast against the fields.
@@ -14,21 +16,31 @@ class Estimate(NamedTuple):
         change_scale: How much each channel usually changes in a step.
         scale: The size of what is left for the network, in each predicted channel.
         climatology: Each point's usual value at the new frame's time.
+        excess: The response to the part of any forcing that lies beyond its training range.
     """
 
     change: Tensor | None
     change_scale: Tensor
     scale: Tensor
     climatology: Tensor | None = None
+    excess: Tensor | None = None
 
 
 class Prior(Protocol):
-    """It reads up to `context` frames, and holds the means of the `conserved` channels."""
+    """It reads up to `context` frames, and holds the means of the `conserved` channels.
+
+    `forcings` are the places of the parameters that it responds to beyond their range.
+    """
 
     context: int
     conserved: Sequence[int]
+    forcings: Sequence[int]
+    poles: Poles | None
+    reverts: bool
 
     def filled(self, context: Tensor, periodic: Sequence[bool]) -> Tensor: ...
+
+    def moved(self, context: Tensor, periodic: Sequence[bool]) -> Tensor: ...
 
     def cell_sizes(self, like: Tensor) -> Tensor: ...
 

@@ -1,4 +1,4 @@
-"""Sets a prior's weights, climatology and scales from examples, by ridge regression."""
+"""Sets a prior's weights and scales from examples, by ridge regression."""
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -10,32 +10,32 @@ from torch import Tensor
 
 from phaedra_ar.batch import Batch
 from phaedra_ar.grid.holes import fill_holes
-from phaedra_ar.grid.padding import per_channel, with_margin
+from phaedra_ar.grid.padding import per_channel
 from phaedra_ar.prior.edge_fitting import EdgeRegression
+from phaedra_ar.prior.reaction import Reaction, fitted_layers
 from phaedra_ar.prior.ridge import NormalEquations
 from phaedra_ar.prior.stencil import LinearPrior
 
-FITTED_POINTS = 2**16
+FITTED_POINTS, REACTION_POINTS = 2**16, 2**14
+# The steps of a reaction's trial and of its fit, and the share of the error that it must get under.
+_REACTION_FIT = (20, 400, 0.75)
 # In deviations. The stencil is fitted as if its input had white noise, so that it damps what the
 # data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`,
 # unless that multiplies its error by over `_MOST_COST`. The rest is left to the network.
 _ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 _MOST_GROWTH, _MOST_COST, _GROWTH_STEPS = 1.1, 1.1, 16
+# The same two limits for a prior that reverts to its climatology.
+_REVERTING = (1.0, 1.5)
 _LEAST_SCALE = 1e-3
 
 
-@torch.no_grad()
-def fit_climatology(prior: LinearPrior, batches: Iterable[Batch]) -> None:
-    """Sets each point's mean, and its daily cycle if the prior has a clock."""
-    gram, moments = torch.zeros(()), torch.zeros(())
-    for batch in batches:
-        basis = prior.climatology_basis(batch.parameters[:, 0], 1)[:, 0].cpu().double()
-        fields = batch.targets[:, 0]
-        fields = fill_holes(fields, batch.layout.periodic) if batch.has_holes else fields
-        gram, moments = gram + basis.T @ basis, moments + basis.T @ fields.flatten(1).cpu().double()
-    # The penalty only settles the harmonics that the frames' hours leave open.
-    weights = NormalEquations(gram, moments, 1).solve(noise=0.03, samples_a_weight=0)
-    prior.normals.copy_(weights.view_as(prior.normals))
+def _weights(batch: Batch, violent: bool) -> Tensor:
+    """How readily each point [B, *grid] is drawn."""
+    weights = torch.ones_like(batch.targets[:, 0, 0]) * (1 if batch.areas is None else batch.areas)
+    if not violent:
+        return weights
+    sizes = (batch.targets[:, 0] - batch.context[:, -1]).nan_to_num().abs().mean(1)
+    return weights * (sizes + 0.2 * sizes.mean() + 1e-9)
 
 
 class _WholeFrames(NamedTuple):
@@ -47,47 +47,67 @@ class _WholeFrames(NamedTuple):
 
 
 class Regression:
-    """Holds the prior's terms and the true changes at a sample of the points of first steps."""
+    """Holds the prior's terms and the true changes at a sample of the points of first steps.
+
+    With `violent`, points are drawn the more often, the more they change.
+    """
 
     @torch.no_grad()
     def __init__(
-        self, prior: LinearPrior, batches: Sequence[Batch], points: int = FITTED_POINTS
+        self,
+        prior: LinearPrior,
+        batches: Sequence[Batch],
+        points: int = FITTED_POINTS,
+        violent: bool = False,
     ) -> None:
         self.prior, self.generator = prior, torch.Generator().manual_seed(0)
         self.periodic, self.parameters = batches[0].layout.periodic, batches[0].parameters[:1, 0]
         self.places: list[tuple[Tensor, ...]] = []
         self.whole: list[_WholeFrames] = []
-        columns = [self._sampled(batch, points // len(batches) + 1) for batch in batches]
+        weights = [_weights(batch, violent) for batch in batches]
+        shares = torch.stack([x.sum() if violent else x.new_ones(()) for x in weights])
+        counts = (points * shares / shares.sum()).long().add(1).tolist()
+        columns = list(map(self._sampled, batches, weights, counts))
         joined = (torch.cat(parts).cpu() for parts in zip(*columns, strict=True))
-        self.stencil, self.point, self.modulators, self.changes = joined
+        self.stencil, self.point, self.modulators, self.changes, self.reacting = joined
+        self.change_sizes = self.changes.square().nanmean(0).sqrt().nan_to_num()
+        if prior.reaction:
+            self.changes[:, prior.shape.givens :] -= prior.reaction(
+                self.reacting.to(prior.scale)
+            ).cpu()
         self.is_inner = torch.ones(len(self.changes), dtype=torch.bool)
         for axis in prior.shape.edges:
             along = torch.cat([place[1 + axis] for place in self.places]).cpu()
             self.is_inner &= along.minimum(prior.shape.size[axis] - 1 - along) >= prior.shape.radius
 
-    def _sampled(self, batch: Batch, most: int) -> list[Tensor]:
+    def _sampled(self, batch: Batch, weights: Tensor, most: int) -> list[Tensor]:
         count, radius = self.prior.shape.givens, self.prior.shape.radius
         context, target, parameters = batch.context, batch.targets[:, 0], batch.parameters[:, 0]
         givens = target[:, :count]
         if batch.has_holes:
             context = self.prior.filled(context, self.periodic)
             givens = fill_holes(givens, self.periodic) if count else givens
+        context = self.prior.moved(context, self.periodic)
         terms, change = self.prior.terms(context, givens, parameters), target - context[:, -1]
         if self.prior.shape.edges:
             arguments = (context, givens, parameters)
             self.whole.append(_WholeFrames(arguments, terms.stencil, change[:, count:]))
         scored = (~target[:, count:].isnan()).any(1).nonzero()
-        chosen = torch.randperm(len(scored), generator=self.generator)[:most]
+        # The first to ring of random clocks with these rates are a sample without replacement.
+        rates = weights[scored.unbind(1)].cpu()
+        rings = torch.empty_like(rates).exponential_(generator=self.generator) / rates
+        chosen = rings.topk(min(most, len(rings)), largest=False).indices
         sample, *point = place = scored[chosen.to(scored.device)].unbind(1)
         self.places.append(place)
         taps = sample.new_tensor([*product(range(2 * radius + 1), repeat=len(point))])
         near = (p[:, None] + t for p, t in zip(point, taps.T, strict=True))
-        wide = with_margin(terms.stencil, radius, self.periodic).movedim(1, -1)
+        wide = self.prior.with_margin(terms.stencil, self.periodic).movedim(1, -1)
         return [
             wide[(sample[:, None], *near)].mT.flatten(1),
             terms.point.movedim((1, 2), (-2, -1))[place],
             terms.modulators[sample],
             change.movedim(1, -1)[place],
+            Reaction.inputs(context[:, -1], terms.modulators, self.periodic)[place],
         ]
 
     def _at_places(self, fields: Iterable[Tensor]) -> Tensor:
@@ -110,7 +130,7 @@ class Regression:
             For each predicted channel, the factor that the corrections need from now on.
         """
         prior, shape = self.prior, self.prior.shape
-        rms = self.changes.square().nanmean(0).sqrt().nan_to_num()
+        rms = self.change_sizes
         # A given that never changes has no scale of change.
         prior.change_scale.copy_(torch.where(rms > 0, rms.clamp(min=_LEAST_SCALE), 1.0))
         offered = torch.zeros_like(self.changes[:, shape.givens :])
@@ -119,6 +139,7 @@ class Regression:
         equations = [self._equations(channel, x) for channel, x in enumerate(offered.T)]
         inputs, changes = [b.inputs for b in self.whole], [b.change for b in self.whole]
         edges = [EdgeRegression(prior, a, inputs, changes, self.periodic) for a in shape.edges]
+        most_growth, most_cost = _REVERTING if shape.reverts else (_MOST_GROWTH, _MOST_COST)
         for noise in _ASSUMED_NOISES:
             solutions = (one.solve(noise, self._erasing(c, one)) for c, one in enumerate(equations))
             tried = torch.cat(list(solutions), 1).T.float()
@@ -126,15 +147,25 @@ class Regression:
             self._fit_edges(edges, noise, corrections, tried[:, -1])
             errors = self.errors().clamp(min=_LEAST_SCALE)
             if noise == _ASSUMED_NOISES[0]:
-                affordable = _MOST_COST * errors
+                affordable = most_cost * errors
             elif (errors / affordable).mean() > 1:
                 break
             weights, scale, kept = tried, errors, deepcopy(prior.state_dict())
-            if not repeated or self._growth() <= _MOST_GROWTH:
+            if not repeated or self._growth() <= most_growth:
                 break
         prior.load_state_dict(kept)
         prior.scale.copy_(scale)
         return weights[:, -1] / scale
+
+    def reaction_layers(self) -> list[Tensor] | None:
+        """The weights of a `Reaction`, if one explains much that the stencil does not."""
+        changes = self.changes[:, self.prior.shape.givens :]
+        known = ~changes.isnan().any(1) & self.is_inner
+        if known.sum() < REACTION_POINTS // 2:
+            return None
+        return fitted_layers(
+            self.reacting[known], changes[known], self._design(0)[known], *_REACTION_FIT
+        )
 
     def _equations(self, channel: int, offered: Tensor) -> NormalEquations:
         target = self.changes[:, self.prior.shape.givens + channel]
@@ -181,17 +212,22 @@ class Regression:
         window = [slice(min(n, 64)) for n in shape.size]
         prior, size = self.prior.cropped(window), [part.stop for part in window]
         frame = torch.randn(1, 1, shape.channels, *size, generator=self.generator)
+        # The largest scales decay most slowly, and noise has little of them.
+        frame += shape.reverts
         frame[:, :, : shape.givens] = 0
         # The second sample is undisturbed, and shows what the prior adds in any case.
         context = torch.cat([frame, 0 * frame]).expand(-1, shape.context, *frame.shape[2:])
         context, parameters = context.to(self.parameters.device), torch.cat([self.parameters] * 2)
-        for _ in range(_GROWTH_STEPS):
+        for _ in range(_GROWTH_STEPS + 2 * (shape.context - 1)):
             givens, predicted = context[:, -1].tensor_split([shape.givens], 1)
-            predicted = predicted + prior(context, givens, parameters, self.periodic).change
+            terms = prior.terms(context, givens, parameters)
+            predicted = predicted + prior.linear_change(terms, self.periodic)
             frame = torch.cat([givens, predicted - predicted[1:]], 1)
             context = torch.cat([context[:, 1:], frame[:, None]], 1)
             sizes.append(float(frame[0].norm()) + 1e-9)
-        return float((sizes[-1] / sizes[-5]) ** 0.25)
+        # Over a whole context, since a disturbance can come back with each day.
+        span = max(4, shape.context)
+        return float((sizes[-1] / sizes[-1 - span]) ** (1 / span))
 
     def errors(self) -> Tensor:
         """The root mean square error of the prior as it stands, for each predicted channel."""

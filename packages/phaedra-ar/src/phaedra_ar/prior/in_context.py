@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from phaedra_ar.grid.holes import fill_holes, grid_mean
 from phaedra_ar.grid.padding import CONVOLUTIONS, per_channel, with_margin
+from phaedra_ar.grid.poles import Poles
 from phaedra_ar.prior.base import Estimate
 from phaedra_ar.prior.ridge import NormalEquations
 from phaedra_ar.prior.stencil import widest_radius
@@ -32,9 +33,15 @@ class InContextPrior:
 
     context: int
     conserved: Sequence[int] = ()
+    forcings: Sequence[int] = ()
+    poles: Poles | None = None
+    reverts: bool = False
 
     def filled(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
         return fill_holes(context, periodic)
+
+    def moved(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
+        return context
 
     def cell_sizes(self, like: Tensor) -> Tensor:
         return like.new_ones(like.shape[2:])

@@ -3,16 +3,18 @@
 With a = u - climatology, the change that it expects of the newest frame is
 
     sum over m of p_m (S_m * [a_t, a_t - a_(t-1), change of the givens] + w_m . point terms)
-    + the edge stencils
+    + the edge stencils + any reaction term
 
-where * convolves, p_0 is 1, and the other p_m are parameters or the step's length.
+where * convolves, p_0 is 1, and the other p_m are parameters or the step's length. At each point
+the climatology is a mean, plus harmonics of the day and the year, plus a linear response to each
+forcing. A trend is the response to time itself.
 """
 
 import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,15 +23,18 @@ from torch.nn import functional as F
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.holes import fill_holes, inpaint
-from phaedra_ar.grid.padding import CONVOLUTIONS, per_channel, taken, with_margin
+from phaedra_ar.grid.padding import CONVOLUTIONS, extended, per_channel, taken, with_margin
+from phaedra_ar.grid.poles import Poles
+from phaedra_ar.prior import motion
 from phaedra_ar.prior.base import Estimate
 from phaedra_ar.prior.edges import edge_change
+from phaedra_ar.prior.reaction import Reaction
 from phaedra_tokenizer.inference.precision import full_precision
 
 RADII = {1: 6, 2: 3, 3: 1}
 # The stencil narrows until it has no more weights than this for each predicted channel.
 _MOST_WEIGHTS = 420
-DAILY_HARMONICS = 4
+HARMONICS = 4
 # A CPU's convolution takes as long for one output channel as for this many.
 _LANES = 8
 
@@ -50,7 +55,13 @@ class PriorShape:
         modulators: The places of the parameters that every weight is linear in.
         has_normals: It works on departures from a climatology, which ties it to its grid.
         clock: The places of the time of day's sine and cosine, if the climatology follows it.
-        day_share: The time step, in days.
+        season: The same for the time of year.
+        day_share, year_share: The time step, in days and in years.
+        forcings: The places of the parameters that change in time and shift the climatology.
+        reverts: Departures from the climatology die away, as those of the weather do.
+        reacts: It has a `Reaction`.
+        moves: The frames are first moved along their optical flow.
+        poles: The arguments of `Poles`, on a global grid.
         conserved: The places, among the predicted channels, of those whose mean is held.
         reads_means: It weighs the whole grid's mean too, as weather warms everywhere at once.
         inpaints: The holes are what is to be predicted, so they get the better, slower filling.
@@ -69,6 +80,13 @@ class PriorShape:
     reads_means: bool = False
     inpaints: bool = False
     edges: tuple[int, ...] = ()
+    season: tuple[int, ...] = ()
+    year_share: float = 0.0
+    forcings: tuple[int, ...] = ()
+    reverts: bool = False
+    reacts: bool = False
+    moves: bool = False
+    poles: dict[str, Any] | None = None
 
     @property
     def stencil_inputs(self) -> int:
@@ -86,8 +104,17 @@ class PriorShape:
         return 1 + max(self.context - 2, 0) + 2 * self.has_normals + 3 * self.reads_means
 
     @property
+    def follows_time(self) -> bool:
+        return bool(self.clock or self.season or self.forcings)
+
+    @property
+    def harmonic_terms(self) -> int:
+        return HARMONICS * (len(self.clock) + len(self.season))
+
+    @property
     def climatology_terms(self) -> int:
-        return self.has_normals * (1 + 2 * DAILY_HARMONICS * bool(self.clock))
+        forced = 2 * len(self.forcings) + bool(self.forcings)
+        return self.has_normals * (1 + self.harmonic_terms + forced)
 
 
 class Terms(NamedTuple):
@@ -119,6 +146,8 @@ class LinearPrior(nn.Module):
     def __init__(self, shape: PriorShape) -> None:
         super().__init__()
         self.shape, self.context, self.conserved = shape, shape.context, shape.conserved
+        self.forcings, self.poles = shape.forcings, Poles(**shape.poles) if shape.poles else None
+        self.reverts, self.day_offset = shape.reverts, 0.0
         outputs = (shape.channels - shape.givens, 1 + len(shape.modulators))
         taps = [2 * shape.radius + 1] * len(shape.size)
         sizes = {
@@ -134,34 +163,69 @@ class LinearPrior(nn.Module):
             sizes["edges"] = (*sides, outputs[0], shape.radius, shape.stencil_inputs, *strip)
         for name, size in sizes.items():
             self.register_buffer(name, torch.empty(size))
+        counts = (shape.channels, outputs[0], len(shape.modulators))
+        self.reaction = Reaction(*counts) if shape.reacts else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for weights in self.buffers():
+        for weights in self.buffers(recurse=False):
             nn.init.zeros_(weights)
         for scale in (self.change_scale, self.scale, self.areas):
             nn.init.ones_(scale)
 
-    def cropped(self, window: Sequence[slice]) -> "LinearPrior":
-        """The same prior on a part of its grid. Nothing is conserved within a part."""
+    def cropped(self, window: Sequence[slice], day_offset: float = 0.0) -> "LinearPrior":
+        """The same prior on a part of its grid. Nothing is conserved within a part.
+
+        The local time at the part's first point is ahead of the grid's by the angle `day_offset`.
+        """
         part = copy.copy(self)
         part._buffers = self._buffers | {"normals": self.normals[(..., *window)]}
         part.shape, part.conserved = replace(self.shape, conserved=()), ()
+        part.poles, part.day_offset = None, day_offset
         return part
 
     def filled(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
         return (inpaint if self.shape.inpaints else fill_holes)(context, periodic)
 
+    def moved(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
+        if not self.shape.moves:
+            return context
+        givens, predicted = context[:, :, : self.shape.givens], context[:, :, self.shape.givens :]
+        with full_precision(context.device):
+            return torch.cat([givens, motion.moved(predicted, periodic)], 2)
+
     def climatology_basis(self, parameters: Tensor, frames: int) -> Tensor:
-        """A constant and the daily harmonics, [B, frames, terms], up to the new frame."""
-        constant = parameters.new_ones(parameters.shape[0], frames, 1)
-        if not self.shape.clock:
-            return constant
-        sine, cosine = taken(parameters.flatten(2)[..., 0], 1, self.shape.clock).unbind(1)
-        steps = torch.arange(1 - frames, 1, device=parameters.device)
-        phases = torch.atan2(sine, cosine)[:, None] + 2 * math.pi * self.shape.day_share * steps
-        angles = phases[..., None] * torch.arange(1, DAILY_HARMONICS + 1, device=phases.device)
-        return torch.cat([constant, angles.sin(), angles.cos()], -1)
+        """A constant, the harmonics and the forcings, [B, frames, terms], up to the new frame."""
+        shape, values = self.shape, parameters.flatten(2)[..., 0]
+        steps = torch.arange(1 - frames, 1, device=values.device)
+        orders = torch.arange(1, HARMONICS + 1, device=values.device)
+        terms = [values.new_ones(values.shape[0], frames, 1)]
+        cycles = (
+            (shape.clock, shape.day_share, self.day_offset),
+            (shape.season, shape.year_share, 0),
+        )
+        for places, share, offset in (cycle for cycle in cycles if cycle[0]):
+            phase = torch.atan2(*taken(values, 1, places).unbind(1)) - offset
+            angles = (phase[:, None] + 2 * math.pi * share * steps)[..., None] * orders
+            terms += [angles.sin(), angles.cos()]
+        if shape.forcings:
+            # The earlier frames go with the new forcing in another way than the new frame does.
+            forcings = taken(values, 1, shape.forcings)[:, None] * terms[0]
+            terms += [torch.cat([terms[0], forcings], -1) * (steps < 0)[:, None], forcings]
+        return torch.cat(terms, -1)
+
+    def _excess(self, parameters: Tensor) -> Tensor:
+        forcings = taken(parameters.flatten(2)[..., 0], 1, self.forcings)
+        responses = self.normals[-len(self.forcings) :]
+        return torch.tensordot(forcings - forcings.clamp(-1, 1), responses, 1)
+
+    def with_margin(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor:
+        """Adds the points that the stencil reads beyond the grid."""
+        radius = self.shape.radius
+        if self.poles is None:
+            return with_margin(inputs, radius, periodic)
+        wide = self.poles.across(inputs, radius, "changes")
+        return extended(wide, 3 - self.poles.axis, radius, radius, True)
 
     def terms(self, context: Tensor, givens: Tensor, parameters: Tensor) -> Terms:
         """Reads a `context` [B, K, C, *grid] without holes, and the new frame's `givens`."""
@@ -203,22 +267,29 @@ class LinearPrior(nn.Module):
         # A stencil's weights cancel to a small sum, which fewer digits would lose.
         with full_precision(context.device):
             terms = self.terms(context, givens, parameters)
-            change, weights = self._convolved(terms.stencil, periodic), self.point[:, 0]
-            if self.shape.modulators:
-                modulators = per_channel(terms.modulators[:, None], rank)
-                change = (change.unflatten(1, self.point.shape[:2]) * modulators).sum(2)
-                weights = (terms.modulators[:, None, :, None] * self.point).sum(2)
-            change = change + (per_channel(weights, rank) * terms.point).sum(2)
-            if self.shape.edges:
-                change = change + self.at_edges(terms.stencil, periodic)
+            change = self.linear_change(terms, periodic)
+            if self.reaction:
+                inputs = Reaction.inputs(context[:, -1], terms.modulators, periodic)
+                change = change + self.reaction(inputs).movedim(-1, 1)
+            excess = self._excess(parameters) if self.forcings else None
         change_scale, scale = (per_channel(x[None], rank) for x in (self.change_scale, self.scale))
-        return Estimate(change, change_scale, scale, terms.climatology)
+        return Estimate(change, change_scale, scale, terms.climatology, excess)
+
+    def linear_change(self, terms: Terms, periodic: Sequence[bool]) -> Tensor:
+        rank = len(periodic)
+        change, weights = self._convolved(terms.stencil, periodic), self.point[:, 0]
+        if self.shape.modulators:
+            modulators = per_channel(terms.modulators[:, None], rank)
+            change = (change.unflatten(1, self.point.shape[:2]) * modulators).sum(2)
+            weights = (terms.modulators[:, None, :, None] * self.point).sum(2)
+        change = change + (per_channel(weights, rank) * terms.point).sum(2)
+        return change + self.at_edges(terms.stencil, periodic) if self.shape.edges else change
 
     def _convolved(self, inputs: Tensor, periodic: Sequence[bool]) -> Tensor:
         """With few outputs, neighbours along the last axis are computed as further channels."""
         rank, outputs = len(periodic), math.prod(self.point.shape[:2])
         run = math.gcd(inputs.shape[-1], _LANES) if inputs.is_cpu and outputs < _LANES else 1
-        wide, strides = with_margin(inputs, self.shape.radius, periodic), (*[1] * (rank - 1), run)
+        wide, strides = self.with_margin(inputs, periodic), (*[1] * (rank - 1), run)
         runs = CONVOLUTIONS[rank](wide, self._kernel(run), stride=strides)
         return runs.unflatten(1, (outputs, run)).movedim(2, -1).flatten(-2)
 

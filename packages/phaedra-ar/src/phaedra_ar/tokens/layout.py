@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from phaedra_ar.errors import SurrogateError
+from phaedra_ar.tokens.order import SiteOrder, site_order
 
 PHAEDRA_STREAMS = {"amplitude": 1024, "morphology": 8640}
 
@@ -27,6 +28,7 @@ class SequenceLayout:
         streams: Each stream's vocabulary size, in order. Each one's ids follow the one before.
         source: Which of a drafting model's training sources the fields are of. None for an unknown
             one, whose scale of change is then read from the context.
+        coarse_to_fine: A frame's sites come in passes of ever closer spacing, and not by rows.
     """
 
     grid: tuple[int, ...]
@@ -36,6 +38,7 @@ class SequenceLayout:
     parameters: tuple[str, ...] = ()
     streams: Mapping[str, int] = field(default_factory=PHAEDRA_STREAMS.copy)
     source: int | None = 0
+    coarse_to_fine: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.periodic, bool) or not any(self.periodic):
@@ -74,13 +77,28 @@ class SequenceLayout:
                 f"{input_ids.shape[-1]} ids are not whole frames of {self.frame_length}. "
                 "Check the layout's grid and variables."
             )
-        shape = (-1, *self.grid, len(self.variables), len(self.streams))
-        return _checked(
+        shape = (-1, math.prod(self.grid), len(self.variables), len(self.streams))
+        ids = _checked(
             input_ids.unflatten(-1, shape) - _offsets(self.streams, input_ids), self.streams
         )
+        return self.on_grid(ids, -3)
 
     def to_sequence(self, sites: Tensor) -> Tensor:
-        return (sites + _offsets(self.streams, sites)).flatten(-3 - self.rank)
+        ids = sites + _offsets(self.streams, sites)
+        return self.in_order(ids, ids.ndim - 2 - self.rank).flatten(-4)
+
+    def order(self, device: torch.device) -> SiteOrder:
+        return site_order(self.grid, self.coarse_to_fine, device)
+
+    def in_order(self, x: Tensor, dim: int = 1) -> Tensor:
+        """Turns the grid's axes, of which `dim` is the first, into one in the sequence's order."""
+        x = x.flatten(dim, dim + self.rank - 1)
+        return x.index_select(dim, self.order(x.device).rows) if self.coarse_to_fine else x
+
+    def on_grid(self, x: Tensor, dim: int = 1) -> Tensor:
+        """The inverse of `in_order`."""
+        x = x.index_select(dim, self.order(x.device).positions) if self.coarse_to_fine else x
+        return x.unflatten(dim, self.grid)
 
 
 def _offsets(streams: Mapping[str, int], like: Tensor) -> Tensor:
@@ -101,7 +119,8 @@ def _checked(sites: Tensor, streams: Mapping[str, int]) -> Tensor:
 def interleave(streams: Any, layout: SequenceLayout | None = None) -> Tensor:
     """Ids [..., T, C, h, w] from 0, by stream name, to one sequence [..., L] of vocabulary ids.
 
-    `streams` is a mapping, or the tokenizer's tokens. Without a layout the streams are Phaedra's.
+    `streams` is a mapping, or the tokenizer's tokens. Without a layout the streams are Phaedra's
+    and the sites come by rows, so pass that of the model that is to read the sequence.
     """
     rank = layout.rank if layout else getattr(streams, "rank", None) or 2
     sizes = layout.streams if layout else PHAEDRA_STREAMS
@@ -119,8 +138,10 @@ def interleave(streams: Any, layout: SequenceLayout | None = None) -> Tensor:
             f"Expected {' and '.join(sizes)} ids [..., T, {', '.join(map(str, wanted))}], got "
             f"{sorted(shapes)}."
         )
-    sites = torch.stack(ids, -1).movedim(-2 - rank, -2)
-    return (_checked(sites, sizes) + _offsets(sizes, sites)).flatten(-3 - rank)
+    sites = _checked(torch.stack(ids, -1).movedim(-2 - rank, -2), sizes)
+    if layout:
+        return layout.to_sequence(sites)
+    return (sites + _offsets(sizes, sites)).flatten(-3 - rank)
 
 
 def deinterleave(input_ids: Tensor, layout: SequenceLayout) -> dict[str, Tensor]:

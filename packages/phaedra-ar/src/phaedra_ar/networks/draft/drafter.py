@@ -6,10 +6,11 @@ The frame transformer gives the correction and the expected size of its error, a
 too. Without noise the result is the single forecast, and with it a member of an ensemble.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from einops import rearrange
@@ -18,11 +19,11 @@ from torch.nn import functional as F
 
 from phaedra_ar.batch import Conditions
 from phaedra_ar.blocks.frame import FrameTransformer
-from phaedra_ar.blocks.layers import NameEmbedding, ZeroLinear
+from phaedra_ar.blocks.layers import NameEmbedding, ZeroLinear, within_radius
 from phaedra_ar.configuration import PhaedraARConfig, places_of
 from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.holes import fill_holes
-from phaedra_ar.grid.padding import taken
+from phaedra_ar.grid.padding import as_constant, per_channel, taken
 from phaedra_ar.grid.patches import (
     PATCH_SIDES,
     Patching,
@@ -30,6 +31,7 @@ from phaedra_ar.grid.patches import (
     spread_offsets,
     window_taper,
 )
+from phaedra_ar.grid.poles import Poles
 from phaedra_ar.prior.base import Estimate, Prior
 from phaedra_ar.prior.in_context import InContextPrior
 from phaedra_ar.prior.stencil import LinearPrior, PriorShape
@@ -39,6 +41,9 @@ from phaedra_ar.tokens.layout import SequenceLayout
 RECENT_CHANGES = 3
 # A patch's departure from its mean is small beside the level, and so gets larger steps.
 _DETAIL_GAIN = 3
+# The network reads one patch beyond each pole.
+_POLAR_ROWS = PATCH_SIDES[2]
+_SERIES_RADIUS = 1.0
 _BY_VARIABLE = ("read_level", "read_more", "write", "write_error")
 
 
@@ -49,6 +54,10 @@ class Input(IntEnum):
     HOLES = 1
     CLIMATOLOGY = 2
     NEWEST_CHANGE = 3
+
+
+# How the inputs that are not changes continue across a pole.
+_KINDS: dict[int, Any] = {Input.HOLES: "scalars", Input.CLIMATOLOGY: "levels"}
 
 
 class Draft(NamedTuple):
@@ -150,25 +159,43 @@ class Drafter(nn.Module):
         if has_holes:
             holes, context = context[:, -1].isnan(), prior.filled(context, layout.periodic)
             givens = fill_holes(givens, layout.periodic) if count else givens
+        context = prior.moved(context, layout.periodic)
         estimate = prior(context, givens, parameters, layout.periodic)
         names = tuple(self.config.rows_of(layout))
-        inputs = _inputs(context, givens, holes, estimate)
-        read = [context[:, -1], *inputs.values()]
+        level, inputs = context[:, -1], _inputs(context, givens, holes, estimate)
+        if estimate.excess is not None:
+            # The network sees a forcing only up to the end of its range. The prior adds the rest.
+            level, parameters = level - estimate.excess, _within_range(parameters, prior.forcings)
+            inputs[Input.CLIMATOLOGY] = inputs[Input.CLIMATOLOGY] - estimate.excess
+        read = [level, *inputs.values()]
         if tuned := noise is not None and self.config.reads_noise:
             read.append(torch.as_tensor(noise))
+        if poles := prior.poles:
+            kinds = ["levels", *(_KINDS.get(one, "changes") for one in inputs), "scalars"]
+            read = [
+                poles.across(x, _POLAR_ROWS, kind) for x, kind in zip(read, kinds, strict=False)
+            ]
         fields = torch.cat(read, 1)
         reader = self._reader(tuple(inputs), names, names[count:] if tuned else ())
         embedded, outputs = self._embedded(parameters, dynamics, context.shape[1]), []
         with_error = with_error or noise is not None
         for one in self._offsets(layout.rank) if offsets is None else [offsets]:
-            patching = Patching(tuple(context.shape[3:]), layout.periodic, tuple(one))
+            patching = Patching(tuple(fields.shape[2:]), layout.periodic, tuple(one))
             state = self._state(patching.cut(fields).flatten(-2), reader, embedded, patching)
+            # A bounded correction cannot keep a series from reverting for long.
+            state = within_radius(state, _SERIES_RADIUS) if prior.reverts else state
             outputs.append(self._written(state, names[count:], patching, with_error, tuned))
-        correction, log_error = (_mean(x).to(fields.dtype) for x in zip(*outputs, strict=True))
+        correction, log_error = (
+            _without_polar_rows(_mean(x).to(fields.dtype), poles)
+            for x in zip(*outputs, strict=True)
+        )
         added = correction if noise is None else correction + log_error.exp() * noise
         start = context[:, -1, count:]
         start = start if estimate.change is None else start + estimate.change
-        return Draft(start + estimate.scale * added, correction, log_error, estimate.scale)
+        new = start + estimate.scale * added
+        return Draft(
+            poles.single_valued(new) if poles else new, correction, log_error, estimate.scale
+        )
 
     def _offsets(self, rank: int) -> list[tuple[int, ...]]:
         """Errors along the seams of patches add up in a rollout, unless the patches overlap."""
@@ -268,6 +295,19 @@ def _inputs(
         earlier = context[:, -1 - lag] - context[:, -2 - lag]
         inputs[Input.NEWEST_CHANGE + lag] = earlier / estimate.change_scale
     return inputs
+
+
+def _within_range(parameters: Tensor, places: Sequence[int]) -> Tensor:
+    ends = tuple(1.0 if place in places else math.inf for place in range(parameters.shape[1]))
+    end = per_channel(as_constant(ends, parameters.device, parameters.dtype), parameters.ndim - 2)
+    return parameters.clamp(-end, end)
+
+
+def _without_polar_rows(fields: Tensor, poles: Poles | None) -> Tensor:
+    if poles is None or not fields.ndim:
+        return fields
+    dim = 2 + poles.axis
+    return fields.narrow(dim, _POLAR_ROWS, fields.shape[dim] - 2 * _POLAR_ROWS)
 
 
 @derived

@@ -14,7 +14,7 @@ from phaedra_ar.grid.patches import to_patches
 from phaedra_ar.networks.base import SiteStates, TokenNetwork
 from phaedra_ar.networks.conditions import as_conditions
 from phaedra_ar.networks.draft.drafter import Drafter, Dynamics
-from phaedra_ar.networks.heads import AnchoredHead
+from phaedra_ar.networks.heads import AnchoredHead, CentredHead
 from phaedra_ar.tokens.codec import StandardCodec
 from phaedra_ar.tokens.layout import SequenceLayout
 
@@ -30,7 +30,7 @@ class DraftNetwork(TokenNetwork):
         self.config, self.codec, width = config, StandardCodec(), config.site_size
         self.drafter = Drafter(config)
         self.heads = nn.ModuleList(
-            AnchoredHead(name, levels, width)
+            (CentredHead if config.network_version > 1 else AnchoredHead)(name, levels, width)
             for name, levels in zip(config.stream_names, config.stream_levels, strict=True)
         )
         features = _PATCH_FEATURES + sum(map(len, config.stream_levels))
@@ -90,7 +90,7 @@ class DraftNetwork(TokenNetwork):
             torch.asinh(rounding.mean(-1, keepdim=True) * 100),
         ]
         for s, head in enumerate(self.streams):
-            features.append(head.values[anchors[..., s]] / head.values.abs().amax(0))
+            features.append(head.unit_values()[anchors[..., s]])
         return SiteStates(torch.cat(features, -1).flatten(1, -3), anchors.flatten(1, -3))
 
     def _token_patches(self, fields: Tensor, layout: SequenceLayout) -> Tensor:

@@ -1,6 +1,7 @@
-"""Random quantiles that are correlated in space and time, from which ensemble members are drawn.
+"""The random quantiles from which the members of a network that reads ids are drawn.
 
-Sites that are sampled independently give white noise, and not other flows.
+They are independent, but for the first version of the GPT. Its sites do not see each other, so
+independent quantiles would give white noise and not other flows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,6 +42,8 @@ class Noise:
     def fields(self, layout: SequenceLayout, digits: int, seed: int) -> Iterator[Tensor]:
         """Standard normal fields [h, w, C, digits], one for each step."""
         generator, axes = torch.Generator().manual_seed(seed), tuple(range(-layout.rank, 0))
+        while self == Noise():
+            yield torch.randn(*layout.grid, len(layout.variables), digits, generator=generator)
         # Twice the size keeps an open edge from meeting the opposite one.
         size = [
             n if wraps else 2 * n for n, wraps in zip(layout.grid, layout.periodic, strict=True)
@@ -81,7 +84,7 @@ def normal_scores(
     """Each stream's errors [B, h, w, predicted, d] in the last frame of `sites`, for `Noise`."""
     count, new = len(layout.givens), sites[:, -1].flatten(0, -3)
     states = network.read_frames(sites[:, :-1], sites[:, -1, ..., :count, :], layout, parameters)
-    predictions = network.predict_sites(states.of_sites(), new, layout)
+    predictions = network.predict_sites(states.flattened(), new, layout)
     return [
         prediction.normal_scores(head.digits[ids]).unflatten(0, (-1, *layout.grid))[..., count:, :]
         for prediction, head, ids in zip(predictions, network.streams, new.unbind(-1), strict=True)
