@@ -215,6 +215,6 @@ def test_stores_of_two_tokenizers_are_refused_with_a_remedy_that_works(phaedra, 
     waves(size=(8, 8)).to_netcdf("in.nc")
     phaedra("encode in.nc --out a --split train")
     phaedra("encode in.nc --out b --split train --tokenizer compact-4x4")
-    assert "--tokenizer physics-2x2" in refused("train-ar a b --out model --steps 1")
+    assert "--tokenizer physics-2x2" in refused("train-ar a b --network gpt --out model --steps 1")
     phaedra("encode in.nc --out b --split train --tokenizer physics-2x2 --overwrite")
     assert ps.TokenStore("a").manifest == ps.TokenStore("b").manifest

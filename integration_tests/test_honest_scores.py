@@ -45,7 +45,7 @@ def series(tmp_path_factory):
     """A folder with a `model` that was trained on the first 32 frames of `wandering(40)`."""
     folder = tmp_path_factory.mktemp("series")
     store = ps.encode(wandering(40), folder / "store", tokenizer="physics-2x2")
-    ps.train_ar(store, folder / "model", steps=1)
+    ps.train_ar(store, folder / "model", steps=1, given="none")
     return folder
 
 
@@ -182,6 +182,12 @@ def test_a_digest_ignores_the_number_type_but_no_difference_that_it_resolves():
     assert field_digest(field) == field_digest(np.array([0.1, 0, -np.nan, 2], ">f4"))
     assert field_digest(1e9 + field) != field_digest(1e9 + 2 * field)
     assert field_digest(1e-60 * field) != field_digest(2e-60 * field)
+
+
+def test_a_climatology_that_took_the_validation_frames_keeps_them_out_too(series, tmp_path):
+    model = ps.train_ar(series / "store", tmp_path / "model", steps=1, given="time_of_day")
+    scores = ps.evaluate(wandering(40), model=model, steps=1)
+    assert starts(scores) == [(0, 35)] and scores.climatology_frames == 36
 
 
 def test_the_saved_climatology_is_that_of_the_training_split(model):

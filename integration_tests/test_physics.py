@@ -92,10 +92,10 @@ def test_a_forecast_that_runs_away_says_so_and_stops_when_it_is_not_finite(train
 def test_a_model_that_reads_ids_warns_of_a_runaway_too(phaedra, trained, drifting):
     store = ps.encode(drifting(6), "store", tokenizer="compact-4x4")
     model = ps.train_ar(store, "ids", steps=1, network="gpt")
-    model.model.network.heads[0].out.bias.data[0] = 8
+    model.model.network.guess.weight.data[:, -1, 0] = 25
     with pytest.warns(DataWarning) as caught:
         model.forecast(drifting(1), 5)
-    # Each step adds 128 amplitude levels, which is 2.5 deviations. Waves reach 1.9 of them.
+    # Each step adds 25 tenths, which is 2.5 deviations. Waves reach 1.9 of them.
     assert any("At step 1, u reaches" in str(warning.message) for warning in caught)
     with pytest.raises(ps.UsageError, match="no gradient"):
         model.stepper()

@@ -49,21 +49,21 @@ def rms(x):
     return float(np.sqrt(np.mean(np.square(np.asarray(x)))))
 
 
-def reacting(u):
-    """Spreads, and grows by its own square, which no linear stencil can do."""
+def steepening(u):
+    """Spreads, and carries itself along, which neither a stencil nor a reaction can do."""
     near = sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in (-1, -2)) / 4
-    return 0.8 * u + 0.2 * near + 0.1 * (u**2 - 1)
+    return 0.8 * u + 0.2 * near + 0.1 * u * (np.roll(u, 1, -1) - np.roll(u, -1, -1))
 
 
 @pytest.fixture(scope="module")
 def nonlinear(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nonlinear")
-    store = ps.encode(as_runs(u=evolved(blobs(60, 0), 3, reacting)), folder / "store")
+    store = ps.encode(as_runs(u=evolved(blobs(60, 0), 3, steepening)), folder / "store")
     return ps.train_ar(store, folder / "model", steps=150)
 
 
 def test_the_network_learns_what_the_prior_cannot(nonlinear):
-    truth = evolved(blobs(6, 1), 2, reacting)
+    truth = evolved(blobs(6, 1), 2, steepening)
     frames, step = torch.tensor(truth[:, :1, None]), nonlinear.stepper()
     writer = nonlinear.model.network.drafter.write.weight
     with torch.no_grad():
@@ -74,8 +74,20 @@ def test_the_network_learns_what_the_prior_cannot(nonlinear):
     assert learnt < 0.6 * linear
 
 
+def test_a_stiff_reaction_is_learnt_before_the_first_step_of_training(phaedra):
+    def igniting(u):
+        return np.tanh(4 * (u - 0.5)) + 0.2 * u
+
+    runs = evolved(blobs(24, 0, (32, 32)) / 2, 2, igniting)
+    model, test = model_of(as_runs(u=runs)), evolved(blobs(2, 1, (32, 32)) / 2, 2, igniting)
+    line = np.polyval(np.polyfit(runs[:, 0].ravel(), runs[:, 1].ravel(), 1), test[:, 0])
+    assert rms(model.forecast(as_runs(u=test), 1).u[:, 0] - test[:, 1]) < 0.3 * rms(
+        line - test[:, 1]
+    )
+
+
 def test_the_stepper_a_batch_of_runs_and_each_run_alone_agree(nonlinear):
-    given = as_runs(u=evolved(blobs(3, 1), 1, reacting))
+    given = as_runs(u=evolved(blobs(3, 1), 1, steepening))
     together, frames = nonlinear.forecast(given, 4).u, torch.tensor(given.u.values[:, :, None])
     np.testing.assert_allclose(
         nonlinear.forecast(given.isel(sample=[2]), 4).u[0], together[2], atol=1e-4
@@ -89,7 +101,7 @@ def test_the_stepper_a_batch_of_runs_and_each_run_alone_agree(nonlinear):
 def test_another_domain_with_the_same_spacing_has_the_usual_error(nonlinear, shape):
     errors = []
     for size in ((16, 16), shape):
-        truth = as_runs(u=evolved(blobs(8, 2, size), 2, reacting))
+        truth = as_runs(u=evolved(blobs(8, 2, size), 2, steepening))
         errors.append(float(ps.evaluate(truth, model=nonlinear).rmse.mean()))
     assert errors[1] < 1.25 * errors[0]
     flipped = nonlinear.forecast(truth.isel(x=slice(None, None, -1)).transpose(..., "y", "x"), 1)
@@ -187,7 +199,7 @@ def test_empty_frames_and_variables_are_refused_or_stay_empty(phaedra):
 
 
 def test_validation_runs_of_holes_give_no_perfect_score(phaedra):
-    runs = as_runs(u=evolved(blobs(6, 0), 3, reacting))
+    runs = as_runs(u=evolved(blobs(6, 0), 3, steepening))
     runs.u[4] = np.nan
     summary = model_of(runs, steps=3).training
     assert summary.error > 0.01 and summary.best_step == 3
@@ -206,7 +218,7 @@ def test_a_saved_model_has_no_history_and_notices_a_changed_description(phaedra)
 
 
 def test_a_forecaster_in_memory_is_fine_tuned(nonlinear, tmp_path):
-    store = ps.encode(as_runs(u=evolved(blobs(20, 3), 2, reacting)), tmp_path / "store")
+    store = ps.encode(as_runs(u=evolved(blobs(20, 3), 2, steepening)), tmp_path / "store")
     tuned, fresh = (
         ps.train_ar(store, tmp_path / str(number), steps=1, from_=start)
         for number, start in enumerate((nonlinear, None))
@@ -231,6 +243,6 @@ def test_large_frames_are_trained_on_in_crops_and_decoded_seldom(phaedra, monkey
         return loss(step, batch)
 
     monkeypatch.setattr(batches, "rollout_loss", noting)
-    model = model_of(as_runs(u=evolved(blobs(6, 0, (64, 80)), 3, reacting)), steps=60)
+    model = model_of(as_runs(u=evolved(blobs(6, 0, (64, 80)), 3, steepening)), steps=60)
     assert sizes == {(32, 32)}
     assert model.training.best_step > 0 and model.training.error < 0.6 * model.training.baseline

@@ -1,12 +1,33 @@
 """What the benchmarks share: a process's time and peak memory, and Markdown tables."""
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[1]
+RELEASE = "b98613f"
+
+
+def released_checkout(out: Path) -> Path:
+    """The last release's files, which are unpacked from git once."""
+    if not (folder := out.resolve() / RELEASE).exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
+
+
+def environment_of(checkout: Path) -> dict[str, str]:
+    """That of a process which imports the checkout's packages, and today's scripts."""
+    paths = [checkout / "src", *checkout.glob("packages/*/src"), ROOT]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
 
 
 class Cost(NamedTuple):

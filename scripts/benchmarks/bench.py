@@ -1,4 +1,4 @@
-"""What the surrogate's benchmarks share: their flags, one way to train, and results kept on disk."""
+"""What the surrogate's benchmarks share: their flags, one way to train, and stored results."""
 
 import argparse
 import json

@@ -7,6 +7,7 @@ gets three seeds.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,11 +17,11 @@ from scripts.benchmarks.bench import Bench, Result, as_array, training_cell
 from scripts.measuring import print_header, print_row
 
 MINUTES, SEEDS = 10, 3
-# APEBench has 50 runs to train on. A short training gets no more than it has the time to decode.
-ALL_RUNS, FEWEST_RUNS, POINTS_A_MINUTE = 50, 12, 2e7
+# APEBench has 50 runs to train on. A training of a few minutes cannot decode that many large ones.
+ALL_RUNS, FEW_RUNS, LARGE_FRAME, FEW_MINUTES = 50, 12, 10_000, 5
 
 
-def scores(model: object, name: str, test: xr.Dataset) -> Result:
+def scores(model: Any, name: str, test: xr.Dataset) -> Result:
     """Geometric means over the steps: of APEBench's own nRMSE, and of that of pooled channels."""
     metric = SCENARIOS[name].made().get_metric_fns()["mean_nRMSE"]
     own, pooled = [], []
@@ -39,11 +40,9 @@ def scores(model: object, name: str, test: xr.Dataset) -> Result:
 
 def measured(bench: Bench, name: str, seed: int) -> Result:
     scenario = SCENARIOS[name]
-    points = 51 * scenario.points**scenario.rank * scenario.made().num_channels
-    count = int(
-        np.clip(POINTS_A_MINUTE * MINUTES * bench.time_share / points, FEWEST_RUNS, ALL_RUNS)
-    )
-    train, test = bench.apebench_runs(name, count)
+    is_short = MINUTES * bench.time_share < FEW_MINUTES
+    is_large = scenario.points**scenario.rank > LARGE_FRAME
+    train, test = bench.apebench_runs(name, FEW_RUNS if is_short and is_large else ALL_RUNS)
     store = bench.store(name, train, rank=scenario.rank)
     model, result = bench.trained(name, store, MINUTES, seed=seed)
     return result | {"runs": train.sizes["sample"]} | scores(model, name, test)

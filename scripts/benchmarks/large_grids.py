@@ -3,7 +3,6 @@
 python -m scripts.benchmarks.large_grids --out benchmark
 """
 
-import argparse
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from transformers import TrainerCallback
 
 import phaedra_stack as ps
 from phaedra_stack.training.data import decoded
+from scripts.benchmarks.bench import Bench
 from scripts.measuring import print_header, print_row
 
 STEPS, TOKENIZER = 100, "compact-4x4"
@@ -59,25 +59,23 @@ def step_time(store: Any, out: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=1, help="of the training on 721x1440")
-    options = parser.parse_args()
-    (out := options.out).mkdir(parents=True, exist_ok=True)
+    bench = Bench.from_arguments(__doc__, ())
+    (out := bench.out / "large").mkdir(exist_ok=True)
     print_header(["Store", "Milliseconds a training step"])
     stores = [waves(out, 1, 6, 4, size) for size in ((300, 300), (721, 1440))]
     for store in stores:
-        print_row(f"Four channels of {store.description.grid}", step_time(store, out))
+        print_row(
+            f"Four channels of {'x'.join(map(str, store.description.grid.size))}",
+            step_time(store, out),
+        )
     many = waves(out, 40, 20, 2, (64, 64))
     print_row("800 frames of 64x64, all cached", step_time(many, out))
     with mock.patch.object(decoded, "CACHED_BYTES", 4 * many.description.frame_points * 80):
         print_row("The same, with a tenth cached", step_time(many, out))
     started = time.perf_counter()
-    ps.train_ar(stores[-1], out / "model", minutes=options.minutes, overwrite=True)
-    seconds = time.perf_counter() - started
-    print(
-        f"\nOn 721x1440, {60 * options.minutes:g} seconds were asked for and {seconds:.0f} taken."
-    )
+    ps.train_ar(stores[-1], out / "model", minutes=1, overwrite=True)
+    print_header(["Training on 721x1440", "Seconds"])
+    print_row("`--minutes 1`", round(time.perf_counter() - started))
 
 
 if __name__ == "__main__":

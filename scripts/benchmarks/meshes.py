@@ -1,12 +1,14 @@
-"""Measures meshes and downscaling: python -m scripts.benchmarks.meshes [ROW ...] --out FOLDER
+"""Meshes and downscaling.
 
-It needs the `vtk` and `grib` extras and scikit-fem, and for `downscaling` an ERA5 file.
+    python -m scripts.benchmarks.meshes --out benchmark --series FOLDER
+
+It needs the `vtk` and `grib` extras and the `benchmark` dependency group.
 """
 
-import argparse
 import json
+import sys
 import time
-import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,11 @@ from scipy.spatial import Delaunay
 
 from phaedra_data import open_source
 from phaedra_data.core.regridding.cell_types import TETRAHEDRON, TRIANGLE, as_vtk
+from scripts.benchmarks.bench import Bench
 from scripts.measuring import print_header, print_row, run_python
 
-ERA5 = Path(__file__).parents[2] / "shared/series/era5-2mt-2019-03-uk.grib"
-TRAINING_HOURS, COARSENING = 520, 4
+TRAINING_HOURS, COARSENING, BODIES = 520, 4, 500
+Rows = Iterator[tuple[str, str, str]]
 
 
 def write_vtu(file: Path, points: np.ndarray, cells: np.ndarray, **on_nodes: np.ndarray) -> Path:
@@ -77,7 +80,7 @@ def trained(
     return model, f"{minutes:g} min, {model.training.steps:,} steps on {grid}"
 
 
-def heat(out: Path, arguments: argparse.Namespace) -> None:
+def heat(out: Path, bench: Bench) -> Rows:
     """Heat is carried past a hole by a potential flow, and diffuses."""
     import skfem
     from skfem.helpers import dot, grad
@@ -102,21 +105,21 @@ def heat(out: Path, arguments: argparse.Namespace) -> None:
                 u = solve((weights - 0.005 * operator) @ u * (points[:, 0] > 0))
             kind = "train" if run < 40 else "test"
             write_vtu(out / f"{kind}-runs/{run}/step_{frame}.vtu", points, cells, u=u)
-    model, cost = trained(out / "train-runs", out, 2 * arguments.time_share, {})
+    model, cost = trained(out / "train-runs", out, 2 * bench.time_share, {})
     scores = ps.evaluate(out / "test-runs", model=model, steps=8).sel(variable="u")
     ratios = (scores.rmse / scores.persistence_rmse).values
     result = f"{ratios[0]:.3f} of persistence's RMSE after one step, {ratios[-1]:.3f} after eight"
-    print_row(f"Heat around a hole, 40 runs on {len(points):,} nodes", cost, result, "0.15")
+    yield f"Heat around a hole, 40 runs on {len(points):,} nodes", cost, result
 
 
-def bodies(out: Path, arguments: argparse.Namespace) -> None:
+def bodies(out: Path, bench: Bench) -> Rows:
     """Potential flow through a channel: its potential, and its velocity at the nodes."""
     import skfem
     from skfem.models import laplace
 
     import phaedra_stack as ps
 
-    rng, count = np.random.default_rng(0), arguments.bodies
+    rng, count = np.random.default_rng(0), BODIES
     for number in range(count + 20):
         basis = around_a_body(rng, 48, wavy=True)
         points = basis.mesh.p.T
@@ -126,18 +129,17 @@ def bodies(out: Path, arguments: argparse.Namespace) -> None:
         file = out / ("seen" if number < count else "unseen") / f"body_{number}.vtu"
         write_vtu(file, points, basis.mesh.t.T, phi=phi, u=u, v=v)
     options = {"task": "map", "given": "wall_distance"}
-    model, cost = trained(out / "seen", out, 5 * arguments.time_share, {}, **options)
+    model, cost = trained(out / "seen", out, 5 * bench.time_share, {}, **options)
     errors = ps.evaluate(out / "unseen", model=model).relative_l2.to_series()
     result = "Relative L2 of " + ", ".join(f"{name} {error:.1f}%" for name, error in errors.items())
-    print_row(f"Potential flow around {count} bodies, 20 unseen", cost, result, "2%")
+    yield f"Potential flow around {count} bodies, 20 unseen", cost, result
 
 
-def downscaling(out: Path, arguments: argparse.Namespace) -> None:
+def downscaling(out: Path, bench: Bench) -> Rows:
     import phaedra_stack as ps
 
-    fine = xr.load_dataset(arguments.era5, engine="cfgrib", indexpath="").t2m.reset_coords(
-        drop=True
-    )
+    file = next(bench.series.glob("era5*.grib"))
+    fine = xr.load_dataset(file, engine="cfgrib", indexpath="").t2m.reset_coords(drop=True)
     fine = fine[:, *(slice(size - size % COARSENING) for size in fine.shape[1:])]
     coarse = fine.coarsen(latitude=COARSENING, longitude=COARSENING).mean()
     early, late = slice(TRAINING_HOURS), slice(TRAINING_HOURS, None)
@@ -147,17 +149,17 @@ def downscaling(out: Path, arguments: argparse.Namespace) -> None:
         [out / "coarse.nc", out / "fine.nc"],
         {"task": "map", "given": "coarse,time_of_day"},
     )
-    model, cost = trained(files, out, 3 * arguments.time_share, {"regrid": files[1]}, **options)
+    model, cost = trained(files, out, 3 * bench.time_share, {"regrid": files[1]}, **options)
     predicted = ps.predict(coarse[late].to_dataset(name="coarse"), model).fine
     places = {dim: fine[dim] for dim in fine.dims[1:]}
     wrong = coarse.interp(places, kwargs={"fill_value": None}) - fine
     baseline = wrong[late].groupby("time.hour") - wrong[early].groupby("time.hour").mean()
     ours, theirs = (float(np.sqrt((e**2).mean())) for e in (predicted - fine[late], baseline))
     result = f"{ours / theirs:.2f} of the baseline's RMSE ({ours:.3f} K against {theirs:.3f} K)"
-    print_row(f"ERA5 from a grid four times as coarse, {TRAINING_HOURS} hours", cost, result, "0.6")
+    yield f"ERA5 from a grid four times as coarse, {TRAINING_HOURS} hours", cost, result
 
 
-def size(out: Path, arguments: argparse.Namespace) -> None:
+def size(out: Path, bench: Bench) -> Rows:
     """Each mesh is opened in a process of its own, which builds both maps and applies them."""
     import skfem
 
@@ -169,11 +171,11 @@ def size(out: Path, arguments: argparse.Namespace) -> None:
             points % 1 > 0
         )
         file = write_vtu(out / "large.vtu", points, mesh.t.T, u=np.sin(5 * points).sum(1))
-        cost = run_python("-m", __spec__.name, "--out", out, "--open", file)
+        cost = run_python("-m", __spec__.name, "--open", file)
         seconds, error = json.loads(cost.output)
         result = f"{seconds:.1f} s of CPU, {cost.gigabytes:.2f} GB, largest error {error:.1e}"
         cells = "triangles" if kind == "Tri" else "tetrahedra"
-        print_row(f"A mesh of {mesh.t.shape[1]:,} {cells}", "", result, "1 min, 2 GB")
+        yield f"A mesh of {mesh.t.shape[1]:,} {cells}", "", result
 
 
 def open_once(file: Path) -> None:
@@ -186,22 +188,14 @@ def open_once(file: Path) -> None:
 
 def main() -> None:
     rows = {row.__name__: row for row in (heat, bodies, downscaling, size)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(rows)}")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--time-share", type=float, default=1.0, help="of each row's minutes")
-    parser.add_argument("--bodies", type=int, default=500)
-    parser.add_argument("--era5", type=Path, default=ERA5)
-    parser.add_argument("--open", type=Path, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.open:
-        return open_once(arguments.open)
-    warnings.simplefilter("ignore", UserWarning)
-    print_header(["Data", "Training", "Result", "Goal"])
-    for name in arguments.rows or rows:
-        (folder := arguments.out / name).mkdir(parents=True, exist_ok=True)
-        rows[name](folder, arguments)
+    bench = Bench.from_arguments(__doc__, rows)
+    print_header(["Data", "Training", "Result"])
+    for name in bench.rows:
+        (folder := bench.out / name).mkdir(exist_ok=True)
+        found = bench.cached(name, lambda n=name, at=folder: {"rows": list(rows[n](at, bench))})
+        for row in found["rows"]:
+            print_row(*row)
 
 
 if __name__ == "__main__":
-    main()
+    open_once(Path(sys.argv[2])) if sys.argv[1:2] == ["--open"] else main()

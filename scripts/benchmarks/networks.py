@@ -1,6 +1,9 @@
-"""The rows of the surrogate's benchmark on our own flows, beside an FNO and a patch network."""
+"""The draft, the GPT and a stock Llama at equal time, and the GPT's loss against size and compute.
 
-from collections.abc import Callable
+python -m scripts.benchmarks.networks --out benchmark
+"""
+
+import time
 from functools import partial
 from typing import Any
 
@@ -8,117 +11,118 @@ import numpy as np
 import torch
 import xarray as xr
 
-from phaedra_ar import interleave
-from phaedra_data.sampling.symmetries import Symmetry
-from phaedra_stack.stores.channels import ChannelCodec
-from scripts.benchmarks.bench import (
-    STATES,
-    Bench,
-    Result,
-    as_array,
-    both_states,
-    ensemble_scores,
-    training_cell,
-)
-from scripts.benchmarks.operators import Operator, PatchNetwork, Peer
-from scripts.measuring import print_header, print_row
+import phaedra_stack as ps
+from phaedra_ar import PRESETS
+from phaedra_ar.tokens.codec import StandardCodec
+from scripts.benchmarks.bench import Bench, Result, as_array, training_cell
+from scripts.measuring import least_seconds, print_header, print_row
 
-FAMILIES, STEPS = ("ns-gauss", "ce-kh", "ce-crp"), 14
-PEERS = {"FNO": Operator, "Patch network": PatchNetwork}
-RATES = [0.0003, 0.001, 0.003, 0.01, 0.03]
-# Of a full training.
-TRIAL_SHARE = 0.25
+MINUTES, STEPS, TOKENIZER = 10, 14, "compact-4x4"
+NETWORKS = {"draft": {}, "gpt": {"network": "gpt"}, "llama": {"preset": "llama"}}
+# The family, its side, and the runs to train on and to test.
+PROBLEMS = {
+    "ns-32": ("ns-gauss", 32, 200, 4),
+    "ns-128": ("ns-gauss", 128, 40, 6),
+    "crp-128": ("ce-crp", 128, 40, 6),
+}
+# The authors' jumps, in frames, as far as they add up to the same 14.
+JUMPS = (6, 6, 2)
+# The width and the blocks of each size, and the steps of each training.
+SIZES, BUDGETS = ((32, 4), (64, 6), (128, 6)), (400, 1200, 3600)
 
 
-def relative_l1(forecast: np.ndarray, runs: xr.Dataset) -> list[float]:
-    """In percent, at each step."""
-    truth = as_array(runs)[:, 1 : STEPS + 1]
-    errors = 100 * abs(forecast - truth).mean((3, 4)) / abs(truth).mean((3, 4))
-    return np.nan_to_num(errors.mean((0, 2)), nan=1e9).tolist()
-
-
-def best_rate(error_at: Callable[[float], float]) -> tuple[float, dict[float, float]]:
-    """Tries two middle rates, and goes on outwards until the error rises."""
-    errors = {rate: error_at(rate) for rate in RATES[2:4]}
-    while True:
-        place = RATES.index(best := min(errors, key=errors.__getitem__))
-        untried = [rate for rate in RATES[max(place - 1, 0) : place + 2] if rate not in errors]
-        if not untried:
-            return best, errors
-        errors[untried[0]] = error_at(untried[0])
-
-
-def peer(bench: Bench, family: str, name: str) -> Result:
-    runs, minutes = as_array(bench.runs(family, "train")), 10 * bench.time_share
-    train = partial(Peer, PEERS[name], runs, symmetries=[Symmetry.identity(runs.shape[2])])
-
-    def errors(trained: Peer, kind: str) -> list[float]:
-        held_out = bench.runs(family, kind)
-        return relative_l1(trained.forecast(as_array(held_out)[:, 0], STEPS), held_out)
-
-    rate, tried = best_rate(
-        lambda r: float(np.mean(errors(train(r, minutes * TRIAL_SHARE), "validation")))
+def runs_and_store(bench: Bench, problem: str) -> tuple[xr.Dataset, xr.Dataset, Any]:
+    family, side, *counts = PROBLEMS[problem]
+    train, test = (
+        bench.runs(family, *x, side) for x in zip(("train", "test"), counts, strict=True)
     )
-    trained = train(rate, minutes)
-    cost = {"minutes": minutes, "steps": trained.steps}
-    return cost | {"errors": errors(trained, "test"), "rate": rate, "tried": tried}
+    return train, test, bench.store(f"{family}-{side}", train, tokenizer=TOKENIZER)
 
 
-def bits_a_token(model: Any, runs: xr.Dataset) -> float:
-    """Of every fourth frame of two unseen runs, given the one before."""
-    codec, layout = ChannelCodec(model.tokenizer, model.description), model.model.config.layout
-    by_name = {channel.name: channel for channel in model.description.channels}
-    pairs = [run[t : t + 2] for run in as_array(runs)[:2] for t in range(0, 20, 4)]
-    ids = interleave(
-        codec.encode_frames(np.stack(pairs), [by_name[n] for n in layout.variables]), layout
-    )
-    with torch.no_grad():
-        losses = [
-            model.model(one, one, logits_to_keep=1).loss
-            for one in ids.to(model.model.device).split(1)
-        ]
-    return float(torch.stack(losses).mean() / np.log(2))
+def scored(bench: Bench, problem: str, network: str) -> Result:
+    _, test, store = runs_and_store(bench, problem)
+    model, result = bench.trained(f"{problem}-{network}", store, MINUTES, **NETWORKS[network])
+    scores = ps.evaluate(test, model=model, steps=STEPS).mean("variable", keep_attrs=True)
+    result |= {"errors": scores.relative_l1.values.tolist(), "bits": scores.bits_per_token}
+    result |= {"persistence": scores.persistence_relative_l1.values.tolist()}
+    result |= {"speed": scores.frames_per_second, "weights": model.model.num_parameters()}
+    return result | ({"generate": generate_over_rollout(model, test)} if network == "gpt" else {})
 
 
-def surrogate(bench: Bench, family: str) -> Result:
-    store, test = bench.store(family, bench.runs(family, "train")), bench.runs(family, "test")
-    model, result = bench.trained(family, store, 10)
-    for state in STATES:
-        result[state] = relative_l1(as_array(model.forecast(test, STEPS, state=state)), test)
-    return (
-        result
-        | ensemble_scores(model, test.isel(sample=slice(4)), STEPS)
-        | {"bits": bits_a_token(model, test)}
-    )
+def generate_over_rollout(model: Any, runs: xr.Dataset) -> float:
+    source = model.sources[0]
+    fields = source.standardised(as_array(runs)[:1, :1])
+    ids = source.layout.to_sequence(StandardCodec(model.tokenizer).encode(fields, source.layout))
+    calls = [
+        partial(model.model.generate, ids, max_new_tokens=source.layout.frame_length),
+        partial(model.model.rollout, ids, 1),
+    ]
+    if not torch.equal(*(call() for call in calls)):
+        raise SystemExit("generate and rollout give other ids.")
+    return float(np.divide(*least_seconds(calls, 5)))
 
 
-def flows(bench: Bench) -> None:
-    def shown(errors: list[float]) -> str:
-        return f"{errors[0]:.2f}, {errors[-1]:.2f}"
+def with_jumps(bench: Bench) -> Result:
+    """Each run is cut into random jumps twice over, and the GPT is told each jump's length."""
+    train, test, _ = runs_and_store(bench, "crp-128")
+    rng, folder = np.random.default_rng(0), bench.out / "jumps"
+    folder.mkdir(exist_ok=True)
+    for number in range(2 * train.sizes["sample"]):
+        frames = np.cumsum([0, *rng.choice((2, 4, 6), 10)])
+        run = train.isel(sample=number // 2, time=frames[frames < train.sizes["time"]])
+        run.to_netcdf(folder / f"run-{number}.nc")
+    store = bench.store("jumps", folder, tokenizer=TOKENIZER, join="samples")
+    model, result = bench.trained("jumps", store, MINUTES, network="gpt")
+    leads = test.time.values[np.cumsum(JUMPS)] - test.time.values[0]
+    last = as_array(model.forecast(test.isel(time=[0]), leads=leads))[:, -1]
+    truth = as_array(test)[:, STEPS]
+    error = 100 * (abs(last - truth).mean((2, 3)) / abs(truth).mean((2, 3))).mean()
+    return result | {"errors": [np.nan, float(error)]}
 
-    ours = {family: bench.cached(family, partial(surrogate, bench, family)) for family in FAMILIES}
-    print_header(["Relative L1 after 1 and 14 steps, %", "Training", *STATES, *PEERS])
-    for family, result in ours.items():
-        theirs = [bench.cached(f"{family}-{n}", partial(peer, bench, family, n)) for n in PEERS]
-        cells = (f"{shown(one['errors'])} (rate {one['rate']:g})" for one in theirs)
-        print_row(f"`{family}`", training_cell(result), *both_states(result, shown), *cells)
-    print_header(["Eight members", "Spread / error, least and most", "CRPS / MAE, most"])
-    for family, result in ours.items():
+
+def scaled(bench: Bench, width: int, blocks: int, steps: int) -> Result:
+    _, test, store = runs_and_store(bench, "ns-32")
+    PRESETS["scaled"] = {"hidden_size": width, "num_hidden_layers": blocks}
+    started, folder = time.process_time(), bench.out / f"scaled-{width}-model"
+    model = ps.train_ar(store, folder, network="gpt", preset="scaled", steps=steps, overwrite=True)
+    cost = {"seconds": time.process_time() - started, "weights": model.model.num_parameters()}
+    return cost | {"bits": ps.evaluate(test, model=model, steps=1).bits_per_token}
+
+
+def main() -> None:
+    pairs = [(p, n) for p in PROBLEMS for n in NETWORKS if n != "llama" or p == "ns-32"]
+    rows = {f"{problem}-{network}": (problem, network) for problem, network in pairs}
+    bench = Bench.from_arguments(__doc__, [*rows, "jumps", "scaling"])
+    titles = ["Relative L1 after 1 step, %", "After 14", "Bits a token", "Frames a second"]
+    print_header(["Problem", "Network", "Training", *titles])
+    ratios = {}
+    for name, (problem, network) in ((name, rows[name]) for name in bench.rows if name in rows):
+        one = bench.cached(f"networks-{name}", partial(scored, bench, problem, network))
+        family, side, *_ = PROBLEMS[problem]
+        title, (first, *_, last) = f"`{family}`, {side}x{side}", one["errors"]
+        if network == "draft":
+            print_row(
+                title, "Persistence", "", one["persistence"][0], one["persistence"][-1], "", ""
+            )
         print_row(
-            f"`{family}`", "{:.2f} to {:.2f}".format(*result["spread"]), result["crps_to_mae"]
+            title, f"`{network}`", training_cell(one), first, last, one["bits"], round(one["speed"])
         )
+        ratios |= {title: one["generate"]} if "generate" in one else {}
+    if "jumps" in bench.rows:
+        one = bench.cached("networks-jumps", partial(with_jumps, bench))
+        cells = ("`gpt`, jumps of 6, 6 and 2", training_cell(one), "", one["errors"][-1], "", "")
+        print_row("`ce-crp`, 128x128", *cells)
+    print_header(["The GPT on", "A frame's time in `generate` over that in `rollout`"])
+    for title, ratio in ratios.items():
+        print_row(title, ratio)
+    print_header(["Weights", "Steps", "CPU seconds", "Bits a token"])
+    for width, blocks in SIZES if "scaling" in bench.rows else ():
+        for steps in (round(budget * bench.time_share) for budget in BUDGETS):
+            one = bench.cached(
+                f"scaled-{width}-{steps}", partial(scaled, bench, width, blocks, steps)
+            )
+            print_row(f"{one['weights']:,}", steps, round(one["seconds"]), one["bits"])
 
 
-def cross_entropy(bench: Bench, family: str = FAMILIES[0]) -> None:
-    def reading_ids() -> Result:
-        store = bench.store(family, bench.runs(family, "train"))
-        model, result = bench.trained(f"{family}-ids", store, 10, drafts=False)
-        return result | {"bits": bits_a_token(model, bench.runs(family, "test"))}
-
-    ours = bench.cached(family, partial(surrogate, bench, family))
-    print_header([f"`{family}`", "Training", "Bits a token"])
-    for name, result in (
-        ("Drafting", ours),
-        ("Reading ids", bench.cached(f"{family}-ids", reading_ids)),
-    ):
-        print_row(name, training_cell(result), result["bits"])
+if __name__ == "__main__":
+    main()

@@ -1,25 +1,21 @@
-"""The surrogate's peers, which work on raw fields: neuraloperator's FNO and a patch network."""
+"""The surrogate's peer, which works on raw fields: neuraloperator's FNO."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import numpy as np
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 
-from phaedra_ar import PhaedraARConfig
-from phaedra_ar.blocks.frame import FrameTransformer
-from phaedra_ar.blocks.layers import ZeroLinear, learn_in_bfloat16
 from phaedra_data.sampling.mixture import Mixture
 from phaedra_data.sampling.symmetries import Symmetry
-from phaedra_stack.runtime import has_bfloat16_cpu
 from phaedra_stack.training.data.batches import ROLLOUT_STEPS, ROLLOUTS_FROM, batch_size_for
 from phaedra_stack.training.engine.loop import DECAYING_SHARE, WARMUP_STEPS
-from phaedra_stack.training.engine.muon import MuonAdam
 
-PATCH = 4
+RATES = [0.0003, 0.001, 0.003, 0.01, 0.03]
+# Of a full training, for the trial of a rate.
+TRIAL_SHARE = 0.25
 
 
 class Operator(nn.Module):
@@ -37,31 +33,16 @@ class Operator(nn.Module):
     def forward(self, fields: Tensor) -> Tensor:
         return self.fno(fields) if self.steady else fields + 0.3 * self.fno(fields)
 
-    def optimizer(self, rate: float) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.parameters(), rate, (0.9, 0.99), weight_decay=1e-4)
 
-
-class PatchNetwork(nn.Module):
-    """The surrogate's frame level alone, on raw 4x4 patches."""
-
-    def __init__(self, variables: int, steady: bool = False) -> None:
-        super().__init__()
-        config, points = PhaedraARConfig(), variables * PATCH**2
-        self.stem, self.frame = nn.Linear(points, config.hidden_size), FrameTransformer(config)
-        self.head = ZeroLinear(config.hidden_size, points)
-        for module in self.modules():
-            getattr(module, "reset_parameters", lambda: None)()
-        learn_in_bfloat16(self, has_bfloat16_cpu())
-
-    def forward(self, fields: Tensor) -> Tensor:
-        patches = rearrange(fields, "B C (h a) (w b) -> B 1 h w (C a b)", a=PATCH, b=PATCH)
-        change = self.head(self.frame(self.stem(patches), (True, True)))
-        return fields + 0.3 * rearrange(
-            change, "B h w (C a b) -> B C (h a) (w b)", a=PATCH, b=PATCH
-        )
-
-    def optimizer(self, rate: float) -> torch.optim.Optimizer:
-        return MuonAdam(self, rate * 10 / 3, rate)
+def best_rate(error_at: Callable[[float], float]) -> tuple[float, dict[float, float]]:
+    """Tries two middle rates, and goes on outwards until the error rises."""
+    errors = {rate: error_at(rate) for rate in RATES[2:4]}
+    while True:
+        place = RATES.index(best := min(errors, key=errors.__getitem__))
+        untried = [rate for rate in RATES[max(place - 1, 0) : place + 2] if rate not in errors]
+        if not untried:
+            return best, errors
+        errors[untried[0]] = error_at(untried[0])
 
 
 class Peer:
@@ -73,7 +54,6 @@ class Peer:
 
     def __init__(
         self,
-        kind: type[Operator | PatchNetwork],
         runs: np.ndarray,
         rate: float,
         minutes: float,
@@ -81,13 +61,16 @@ class Peer:
         steady: bool = False,
     ) -> None:
         torch.manual_seed(0)
-        self.network, self.runs, self.steady = kind(runs.shape[2], steady), runs, steady
+        self.network, self.runs, self.steady = Operator(runs.shape[2], steady), runs, steady
         self.symmetries, self.rng = symmetries, np.random.default_rng(0)
         axes = (0, 3, 4) if steady else (0, 1, 3, 4)
         self.std, self.mean = (
             x[0] for x in torch.std_mean(torch.from_numpy(runs), axes, keepdim=True)
         )
-        optimizer, batch = self.network.optimizer(rate), batch_size_for([runs.shape[3:]])
+        optimizer = torch.optim.AdamW(
+            self.network.parameters(), rate, (0.9, 0.99), weight_decay=1e-4
+        )
+        batch = batch_size_for([runs.shape[3:]])
         peaks, started = [group["lr"] for group in optimizer.param_groups], time.perf_counter()
         for self.steps in count():
             if (done := (time.perf_counter() - started) / (60 * minutes)) >= 1:

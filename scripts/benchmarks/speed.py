@@ -1,10 +1,8 @@
-"""Times forecasts against those of another checkout and against solvers, all in one run.
+"""Times forecasts against those of the last release and against solvers, all in one run.
 
-    git worktree add ../before b98613f
-    python -m scripts.benchmarks.speed speed --before ../before --jax-python PYTHON
-    python -m scripts.benchmarks.speed speed --cores
+    python -m scripts.benchmarks.speed --out benchmark
 
-Needs the extra `onnx`. The first argument is a folder that keeps the models for later calls.
+It needs the extra `onnx` and the `apebench` dependency group, and nothing else may run meanwhile.
 Speed does not depend on the weights, so they are trained for only a few steps.
 """
 
@@ -23,7 +21,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from scripts.measuring import least_seconds, onnx_rollout, print_header, print_row
+from scripts.measuring import (
+    environment_of,
+    least_seconds,
+    onnx_rollout,
+    print_header,
+    print_row,
+    released_checkout,
+)
 
 ROUNDS, SOLVER_FRAMES, SOLVER_STEPS_A_FRAME, MATRIX_SIDE = 5, 10, 5, 1024
 
@@ -117,20 +122,18 @@ def turbulence() -> Callable[[], object]:
 
 
 def serve(work: Path) -> None:
-    """Times what each line of the input names, for the process that started this one."""
-    solver = cache(turbulence)
+    """Times the case that each line of the input names, for the process that started this one."""
     for name in map(str.strip, sys.stdin):
         with redirect_stdout(sys.stderr):
-            timed = forecast(work, CASES[name]) if name in CASES else solver()
-            [seconds] = least_seconds([timed], 1)
+            [seconds] = least_seconds([forecast(work, CASES[name])], 1)
         print(seconds, flush=True)
 
 
-def server(stack: ExitStack, python: str, work: Path, paths: list[Path]) -> Callable[[str], float]:
-    """Starts another interpreter, and gives a function that has it time something."""
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+def server(stack: ExitStack, out: Path) -> Callable[[str], float]:
+    """Starts the last release, and gives a function that has it time a case."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    child = subprocess.Popen([python, __file__, work, "--serve"], env=variables, **pipes)
+    command = [sys.executable, "-m", __spec__.name, "--out", out, "--serve"]
+    child = subprocess.Popen(command, env=environment_of(released_checkout(out)), **pipes)
     stack.enter_context(child)
 
     def seconds(name: str) -> float:
@@ -150,7 +153,7 @@ def here(timed: Callable[[], object], frames: int) -> tuple[Callable[[], float],
     return lambda: least_seconds([timed], 1)[0], frames
 
 
-def one_core(work: Path, before: Path, jax_python: str | None) -> None:
+def one_core(work: Path) -> None:
     import torch
 
     from phaedra_ar.grid.patches import sites_of
@@ -164,24 +167,24 @@ def one_core(work: Path, before: Path, jax_python: str | None) -> None:
         share = 2 * weights * sites_of([case.size] * 2) / (ours / 1e3) / rate
         print_row(name, ours, rival, theirs, f"{theirs / ours:.1f}", f"{share:.0%}")
 
-    print_header(["", "ms a frame", "Against", "Its ms", "Ratio", f"Of {rate / 1e9:.0f} GFLOP/s"])
+    print_header(
+        ["Forecast", "ms a frame", "Against", "Its ms", "Ratio", f"Of {rate / 1e9:.0f} GFLOP/s"]
+    )
     with ExitStack() as stack:
-        sources = [before / "src", *before.glob("packages/*/src")]
-        earlier = server(stack, sys.executable, work.with_name("before"), sources)
+        earlier = server(stack, work.parent)
         for name, case in CASES.items():
             rivals = [(partial(earlier, name), case.frames)]
             if is_first := case.size == 64:
                 rivals += [here(exported(work, case), case.frames)]
                 rivals += [here(runge_kutta(case.size), SOLVER_FRAMES)]
             ours, theirs, *more = milliseconds(here(forecast(work, case), case.frames), *rivals)
-            row(name, case, "Before", ours, theirs)
+            row(name, case, "The last release", ours, theirs)
             if is_first:
-                row(f"{name}, exported", case, "Before", more[0], theirs)
+                row(f"{name}, exported", case, "The last release", more[0], theirs)
                 row(f"{name}, exported", case, "RK4 in SciPy", *more)
-        if jax_python:
-            solver = partial(server(stack, jax_python, work, []), "turbulence"), SOLVER_FRAMES
-            times = milliseconds(here(exported(work, TURBULENCE), TURBULENCE.frames), solver)
-            row("Coarse turbulence, exported", TURBULENCE, "Its solver", *times)
+        ours = here(exported(work, TURBULENCE), TURBULENCE.frames)
+        times = milliseconds(ours, here(turbulence(), SOLVER_FRAMES))
+        row("Coarse turbulence, exported", TURBULENCE, "Its solver", *times)
 
 
 def two_cores(work: Path) -> None:
@@ -192,7 +195,7 @@ def two_cores(work: Path) -> None:
         timed = forecast(work, case)
         return lambda: (torch.set_num_threads(threads), timed())
 
-    print_header(["", "ms a frame on one core", "On two", "Ratio"])
+    print_header(["Forecast", "ms a frame on one core", "On two", "Ratio"])
     for name, runner, case in (
         ("One run at 128x128", in_torch, Case(128, 20)),
         ("64 runs at 32x32", in_torch, Case(32, 8, runs=64)),
@@ -205,22 +208,16 @@ def two_cores(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--jax-python", help="an interpreter with the `apebench` dependency group")
-    job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("--before", type=Path, help="the checkout to compare with, on one core")
-    job.add_argument("--cores", action="store_true", help="compare two cores with one")
-    job.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     # The models are barely trained, and say so.
     warnings.simplefilter("ignore")
     if options.serve:
-        serve(options.work)
-    elif options.cores:
-        two_cores(options.work / "now")
-    else:
-        os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        one_core(options.work / "now", options.before.resolve(), options.jax_python)
+        return serve(options.out / "speed-before")
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    one_core(options.out / "speed")
+    two_cores(options.out / "speed")
 
 
 if __name__ == "__main__":

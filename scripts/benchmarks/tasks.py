@@ -1,17 +1,21 @@
-"""The rows of the surrogate's benchmark for steady problems, gaps and uneven times."""
+"""A steady problem and gaps, each beside a peer.
+
+    python -m scripts.benchmarks.tasks --out benchmark
+
+The FNO needs the `benchmark` dependency group.
+"""
 
 from functools import partial
 
 import numpy as np
 import xarray as xr
-from benchmark_flows import STEPS, TRIAL_SHARE, best_rate, relative_l1, surrogate
 from scipy.interpolate import griddata
 
 from phaedra_data import open_source
 from phaedra_data.sampling.symmetries import symmetries
 from phaedra_stack.tasks.holes import blobs
 from scripts.benchmarks.bench import Bench, Result, as_array, training_cell
-from scripts.benchmarks.operators import Operator, Peer
+from scripts.benchmarks.operators import TRIAL_SHARE, Peer, best_rate
 from scripts.measuring import print_header, print_row
 
 FLOW, HIDDEN_SHARE, BLOB_WIDTH = "ns-gauss", 0.3, 20
@@ -24,7 +28,7 @@ def relative_l2(estimate: np.ndarray, truth: np.ndarray) -> float:
 
 def darcy(bench: Bench) -> None:
     counts = {"train": 1000, "validation": 50, "test": 100}
-    train, validation, test = (bench.runs("darcy", *kind, resolution=64) for kind in counts.items())
+    train, validation, test = (bench.runs("darcy", *kind, 64) for kind in counts.items())
 
     def ours() -> Result:
         store = bench.store("darcy", train, split=(0.95, 0.05, 0))
@@ -36,9 +40,7 @@ def darcy(bench: Bench) -> None:
 
     def operator() -> Result:
         mirrors, minutes = symmetries(open_source(train).description), 5 * bench.time_share
-        fit = partial(
-            Peer, Operator, as_array(train, 1)[:, :, None], symmetries=mirrors, steady=True
-        )
+        fit = partial(Peer, as_array(train, 1)[:, :, None], symmetries=mirrors, steady=True)
         rate, tried = best_rate(lambda rate: error(fit(rate, minutes * TRIAL_SHARE), validation))
         peer = fit(rate, minutes)
         return {"minutes": minutes, "steps": peer.steps, "error": error(peer, test), "tried": tried}
@@ -60,9 +62,9 @@ def cubic(field: np.ndarray) -> np.ndarray:
 
 def gaps(bench: Bench) -> None:
     def measure() -> Result:
-        store = bench.store(FLOW, bench.runs(FLOW, "train"))
+        store = bench.store(f"{FLOW}-128", bench.runs(FLOW, "train", 40))
         model, result = bench.trained("fill", store, 5, task="fill", symmetries=True)
-        truth, rng = bench.runs(FLOW, "test").isel(time=[5, 15]), np.random.default_rng(0)
+        truth, rng = bench.runs(FLOW, "test", 6).isel(time=[5, 15]), np.random.default_rng(0)
         size = truth.u.shape[2:]
         holes = [[blobs(size, rng, HIDDEN_SHARE, BLOB_WIDTH) for _ in run] for run in truth.u]
         holed = truth.where(~xr.DataArray(holes, dims=truth.u.dims))
@@ -85,21 +87,12 @@ def gaps(bench: Bench) -> None:
         print_row(name, training_cell(result) if name == "Surrogate" else "", error)
 
 
-def uneven_times(bench: Bench) -> None:
-    def measure() -> Result:
-        runs, rng = bench.runs(FLOW, "train"), np.random.default_rng(0)
-        (folder := bench.out / f"{FLOW}-uneven").mkdir(exist_ok=True)
-        for number in range(runs.sizes["sample"]):
-            kept = np.sort(rng.permutation(runs.sizes["time"])[: 2 * runs.sizes["time"] // 3])
-            runs.isel(sample=number, time=kept).to_netcdf(folder / f"run-{number}.nc")
-        model, result = bench.trained("uneven", bench.store(folder.name, folder), 10)
-        test = bench.runs(FLOW, "test")
-        return result | {"errors": relative_l1(as_array(model.forecast(test, STEPS)), test)}
+def main() -> None:
+    rows = {"darcy": darcy, "gaps": gaps}
+    bench = Bench.from_arguments(__doc__, rows)
+    for name in bench.rows:
+        rows[name](bench)
 
-    whole, uneven = (
-        bench.cached(FLOW, partial(surrogate, bench, FLOW)),
-        bench.cached("uneven", measure),
-    )
-    print_header([f"`{FLOW}`, relative L1, %", "Training", "1 step", "14 steps"])
-    print_row("All frames", training_cell(whole), *np.array(whole[whole["state"]])[[0, -1]])
-    print_row("A third dropped", training_cell(uneven), *np.array(uneven["errors"])[[0, -1]])
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,11 @@
-"""Plots error against time a frame on `ns-gauss` at 64x64, for surrogates, an FNO and the solver.
+"""Error against time a frame on `ns-gauss` at 64x64, for surrogates, an FNO and the solver.
 
-    OMP_NUM_THREADS=1 python -m scripts.benchmarks.tradeoff tradeoff docs/images/tradeoff.png
+    OMP_NUM_THREADS=1 python -m scripts.benchmarks.tradeoff --out benchmark
 
-Needs the extra `onnx` and the `benchmark` dependency group. The first argument is a folder that
-keeps the trained models, so that a second call only times them again.
+It needs the extra `onnx` and the `benchmark` dependency group. The trained models are kept, so a
+second call only times them again.
 """
 
-import argparse
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -17,17 +16,17 @@ from unittest.mock import patch
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 from scipy.signal import resample
 
 import phaedra_stack as ps
 from phaedra_data import open_source
 from phaedra_data.sampling.symmetries import Symmetry
 from phaedra_data.simulate import navier_stokes
-from scripts.benchmarks.operators import Operator, Peer
+from scripts.benchmarks.bench import Bench
+from scripts.benchmarks.operators import Peer
 from scripts.measuring import least_seconds, onnx_rollout, print_header, print_row
 
-SIZE, FRAMES, LONG = 64, 20, 4
+MINUTES, SIZE, FRAMES, LONG = 1, 64, 20, 4
 SCORED = np.arange(LONG, FRAMES + 1, LONG)
 SOLVER_GRIDS, COURANT_NUMBERS = (64, 48, 32, 24, 16), (0.8, 1.6, 3.2)
 FNO_RATES, VALIDATION_RUNS = (0.003, 0.01, 0.03), 3
@@ -76,8 +75,7 @@ def surrogates(work: Path, train: xr.Dataset, test: xr.Dataset, minutes: float) 
         folder, file = work / f"model-{number}", work / f"step-{number}.onnx"
         if not (folder / "forecaster.json").exists():
             store = ps.encode(runs, work / f"store-{number}", overwrite=True)
-            summary = ps.train_ar(store, folder, minutes=minutes, overwrite=True).training
-            print(f"{name}: {summary.steps} steps of training", flush=True)
+            ps.train_ar(store, folder, minutes=minutes, overwrite=True)
         model, start = ps.Forecaster.from_pretrained(folder), test.isel(time=[0])
         if not file.exists():
             ps.export(model, file)
@@ -91,7 +89,7 @@ def surrogates(work: Path, train: xr.Dataset, test: xr.Dataset, minutes: float) 
 def fno(work: Path, train: np.ndarray, test: np.ndarray, minutes: float) -> Method:
     """Its rate is the best of three trials, each a quarter as long as its training."""
     runs, held_out, file = train[:-VALIDATION_RUNS], train[-VALIDATION_RUNS:], work / "fno.pickle"
-    trained = partial(Peer, Operator, runs, symmetries=[Symmetry.identity(2)])
+    trained = partial(Peer, runs, symmetries=[Symmetry.identity(2)])
 
     def scored(peer: Peer, runs: np.ndarray) -> np.ndarray:
         return peer.forecast(runs[:, 0], FRAMES)[:, SCORED - 1]
@@ -102,7 +100,6 @@ def fno(work: Path, train: np.ndarray, test: np.ndarray, minutes: float) -> Meth
             for rate in FNO_RATES
         }
         peer = trained(min(errors, key=errors.__getitem__), minutes)
-        print(f"FNO: {peer.steps} steps of training, after the trials {errors}", flush=True)
         file.write_bytes(pickle.dumps(peer))
     peer = pickle.loads(file.read_bytes())
     timed = partial(peer.forecast, test[:1, 0], TIMED_FRAMES)
@@ -126,29 +123,10 @@ def solvers(test: np.ndarray, times: np.ndarray) -> Iterator[Method]:
             yield Method(family, f"{size}x{size}", frames, partial(solve, test[0, 0]), FRAMES)
 
 
-def plot(points: dict[str, list[tuple[str, float, float]]], file: Path) -> None:
-    figure = Figure(figsize=(9, 5.4), layout="constrained")
-    axes = figure.subplots()
-    for family, own in points.items():
-        _, times, errors = zip(*own, strict=True)
-        axes.plot(times, errors, ".-" if "Solver" in family else "D", label=family)
-        for name, *place in own if "Courant 0.8" in family or "Solver" not in family else ():
-            axes.annotate(name, place, (5, 4), textcoords="offset points", fontsize=7)
-    axes.set(xscale="log", xlabel="Milliseconds a frame, for one run on one core")
-    axes.set(ylabel="Relative L1 error in %, mean of frames 4 to 20", title="ns-gauss at 64x64")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.grid(alpha=0.3, which="both")
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(file, dpi=110)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("plot", type=Path)
-    parser.add_argument("--minutes", type=float, default=1.0, help="of each training")
-    options = parser.parse_args()
-    options.work.mkdir(exist_ok=True)
+    bench = Bench.from_arguments(__doc__, ())
+    (work := bench.out / "tradeoff").mkdir(exist_ok=True)
+    minutes = MINUTES * bench.time_share
     train, test = (
         ps.simulate("ns-gauss", trajectories=runs, seed=seed, resolution=SIZE)
         for runs, seed in ((20, 1), (4, 2))
@@ -156,16 +134,14 @@ def main() -> None:
     truth = as_array(test)
     # Trainings count CPU time, so that other work on the machine takes nothing from them.
     with patch("time.perf_counter", time.process_time):
-        methods = [*surrogates(options.work, train, test, options.minutes)]
-        methods.append(fno(options.work, as_array(train), truth, options.minutes))
+        methods = [*surrogates(work, train, test, minutes)]
+        methods.append(fno(work, as_array(train), truth, minutes))
     methods += solvers(truth, test.time.values)
-    seconds, points = least_seconds([method.work for method in methods], rounds=3), {}
-    print_header(["Method", "", "ms a frame", "Error at frame 4, %", "At frame 20", "Mean"])
+    seconds = least_seconds([method.work for method in methods], rounds=3)
+    print_header(["Method", "Setting", "ms a frame", "Error at frame 4, %", "At frame 20", "Mean"])
     for method, spent in zip(methods, seconds, strict=True):
         errors, cost = relative_l1(method.frames, truth).astype(float), 1e3 * spent / method.timed
         print_row(method.family, method.name, cost, errors[0], errors[-1], errors.mean())
-        points.setdefault(method.family, []).append((method.name, cost, errors.mean()))
-    plot(points, options.plot)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python -m scripts.benchmarks.weather --out benchmark --series FOLDER
 
-It needs the `benchmark` dependency group and Debian's `ferret-datasets`. The folder holds a month of
-hourly ERA5 temperature as GRIB, and rain radar as NetCDF.
+It needs the `benchmark` dependency group and Debian's `ferret-datasets`. The folder holds a month
+of hourly ERA5 temperature as GRIB, and rain radar as NetCDF.
 """
 
 from contextlib import redirect_stdout

@@ -19,9 +19,10 @@ from phaedra_ar import (
 from phaedra_ar.batch import Batch, Conditions
 from phaedra_ar.grid.caching import caching
 from phaedra_ar.losses import ERROR_FLOOR, Scored, crps_loss, draft_loss, rollout_loss
+from phaedra_ar.networks.distributions import Prediction
 from phaedra_ar.networks.draft.drafter import Draft
 from phaedra_ar.networks.draft.noise import BANDS, NoiseSpectrum
-from phaedra_ar.networks.heads import Prediction, ScalarHead
+from phaedra_ar.networks.gpt.first_version import ScalarHead
 from phaedra_ar.physics import Physics
 from phaedra_ar.rollout import rollout
 from phaedra_ar.step import DraftStep

@@ -27,3 +27,11 @@ def test_ids_outside_their_stream_are_refused():
 def test_givens_come_first():
     with pytest.raises(SurrogateError, match="start with the givens"):
         SequenceLayout((2, 2), ("u", "c"), givens=("c",))
+
+
+def test_coarse_to_fine_halves_the_spacing():
+    layout = SequenceLayout((7,), ("u",), coarse_to_fine=True)
+    amplitude = torch.arange(7).view(1, 1, 7)
+    ids = interleave({"amplitude": amplitude, "morphology": amplitude}, layout)
+    assert ids[0::2].tolist() == [0, 4, 2, 6, 1, 3, 5]
+    assert torch.equal(deinterleave(ids, layout)["amplitude"], amplitude)

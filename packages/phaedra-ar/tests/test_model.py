@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.nn import functional as F
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from phaedra_ar import (
     PhaedraARConfig,
@@ -16,7 +16,9 @@ from phaedra_ar import (
     interleave,
 )
 
-LAYOUT = SequenceLayout(grid=(2, 3), variables=("u", "v"), periodic=(True, False))
+LAYOUT = SequenceLayout(
+    grid=(2, 3), variables=("u", "v"), periodic=(True, False), coarse_to_fine=True
+)
 FRAME = LAYOUT.frame_length
 
 
@@ -33,7 +35,8 @@ def random_model(layout=LAYOUT, vocabulary=None, **changes):
 def random_ids(frames, layout=LAYOUT, seed=0):
     generator, shape = torch.manual_seed(seed), (2, frames, len(layout.variables), *layout.grid)
     return interleave(
-        {n: torch.randint(size, shape, generator=generator) for n, size in layout.streams.items()}
+        {n: torch.randint(size, shape, generator=generator) for n, size in layout.streams.items()},
+        layout,
     )
 
 
@@ -48,17 +51,54 @@ def test_no_logit_depends_on_a_later_token(context):
         assert not torch.equal(changed[:, cut:], logits[:, cut:])
 
 
-@pytest.mark.parametrize("context", [1, 2])
-def test_the_parallel_rollout_equals_greedy_generation(context):
-    model, prompt = random_model(context=context), random_ids(2)
-    assert torch.equal(
-        model.rollout(prompt, 3, rule="mode"), model.generate(prompt, max_new_tokens=3 * FRAME)
-    )
+@pytest.mark.parametrize("changes", [{}, {"context": 2}, {"network_version": 1}])
+def test_whole_frames_are_generated_as_single_tokens_are(changes):
+    model, prompt = random_model(**changes), random_ids(2)
+    frames = model.rollout(prompt, 2, rule="mode")
+    by_token = model.generate(prompt, max_new_tokens=2 * FRAME, return_dict_in_generate=True)
+    assert torch.equal(by_token.sequences, frames)
+    assert torch.equal(model.generate(prompt, max_new_tokens=2 * FRAME - 3), frames[:, :-3])
+    assert torch.equal(model.rollout(prompt, 2), frames) == ("network_version" not in changes)
+
+
+def test_generate_reads_the_context_once_and_obeys_its_config():
+    model, prompt, calls = random_model(), random_ids(1), []
+    model.network.frame.register_forward_hook(lambda *_: calls.append(1))
+    greedy = model.generate(prompt, max_new_tokens=FRAME)
+    assert len(calls) == 1
+    for narrowed in ({"top_k": 1}, {"top_p": 1e-6}, {"temperature": 1e-7}):
+        config = GenerationConfig(do_sample=True, max_new_tokens=FRAME, **narrowed)
+        assert torch.equal(model.generate(prompt, config), greedy)
 
 
 @torch.no_grad()
-def test_the_rollout_takes_each_digits_median():
-    model = random_model()
+def test_a_site_sees_the_earlier_passes_and_not_its_own():
+    layout = replace(LAYOUT, grid=(4, 4), variables=("u",))
+    model, ids = random_model(layout), random_ids(2, layout)
+    passes = layout.order(ids.device).passes
+    assert [part.stop - part.start for part in passes] == [1, 1, 2, 4, 8]
+    other, place = ids.clone(), layout.frame_length + 2 * passes[3].start
+    other[:, place] = 1023 - ids[:, place]
+    before, after = (
+        model(x).logits[:, layout.frame_length - 1 : -1 : 2, :1024] for x in (ids, other)
+    )
+    differs = (before != after).any(2).any(0)
+    assert not differs[: passes[3].stop].any() and differs[passes[4]].any()
+
+
+@pytest.mark.parametrize("grid", [(7,), (3, 2, 5)])
+@torch.no_grad()
+def test_lines_and_volumes_are_causal_too(grid):
+    layout = SequenceLayout(grid, ("u",), periodic=True, coarse_to_fine=True)
+    model = random_model(layout, merged_sites=[2] * len(grid))
+    ids = model.rollout(random_ids(1, layout), 1)
+    chosen = model(ids).logits[:, layout.frame_length - 1 : -1].argmax(-1)
+    assert torch.equal(chosen, ids[:, layout.frame_length :])
+
+
+@torch.no_grad()
+def test_the_first_version_takes_each_digits_median():
+    model = random_model(network_version=1)
     ids = model.rollout(random_ids(1), 1)
     probabilities = model(ids).logits[:, FRAME - 1 : -1].double().softmax(-1)
     assert torch.equal((probabilities[:, 0::2].cumsum(-1) < 0.5).sum(-1), ids[:, FRAME::2])
@@ -100,7 +140,7 @@ def test_givens_are_copied_and_steer_the_rest():
 
 
 def test_a_periodic_axis_has_no_preferred_place():
-    layout = replace(LAYOUT, grid=(8, 4))
+    layout = replace(LAYOUT, grid=(8, 4), coarse_to_fine=False)
     model, ids = random_model(layout), random_ids(1, layout)
 
     def rolled(sequence):

@@ -5,6 +5,9 @@ import torch
 
 from phaedra_ar import SequenceLayout
 from phaedra_ar.batch import Batch
+from phaedra_ar.grid.poles import Poles
+from phaedra_ar.prior import motion
+from phaedra_ar.prior.climatology import fit_climatology
 from phaedra_ar.prior.fitting import Regression
 from phaedra_ar.prior.in_context import InContextPrior
 from phaedra_ar.prior.stencil import LinearPrior, PriorShape
@@ -67,3 +70,49 @@ def test_a_stencil_turns_tf32_off_and_back_on_whatever_transformers_has_set():
         with full_precision(torch.device("cuda")):
             assert [backend.fp32_precision for backend in backends] == ["ieee"] * 2
         assert [backend.fp32_precision for backend in backends] == ["tf32"] * 2
+
+
+@pytest.mark.parametrize("periodic", [True, False])
+def test_frames_are_moved_along_their_own_flow(smooth, periodic):
+    speeds, first = [(2, -3), (-1, 0)], smooth(2, 1, 64, 48)
+    runs = torch.stack(
+        [
+            torch.stack([one.roll((t * a, t * b), (1, 2)) for t in range(4)])
+            for one, (a, b) in zip(first, speeds, strict=True)
+        ]
+    )
+    flow = motion.optical_flow(runs[:, :3], (periodic,) * 2)
+    torch.testing.assert_close(flow.mean((2, 3)), torch.tensor(speeds).float(), atol=0.1, rtol=0)
+    errors = motion.moved(runs[:, :3], (periodic,) * 2) - runs[:, 3:]
+    assert errors[..., 10:-10, 10:-10].abs().mean() < 0.05
+
+
+@pytest.mark.parametrize("on_rows", [True, False])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_scalar_and_a_wind_continue_across_the_poles(on_rows, axis):
+    def fields(rows):
+        """A smooth scalar, and the eastward part of one vector, whose zero lies at 0.3."""
+        latitude = (rows[:, None] + 0.5 * (not on_rows)) * torch.pi / (10 - on_rows) - torch.pi / 2
+        longitude = torch.arange(12) * torch.pi / 6
+        scalar = latitude.sin() + latitude.cos() * longitude.cos()
+        both = torch.stack([scalar, (0.3 - longitude.sin()).expand_as(scalar)])[None]
+        return both.mT if axis else both
+
+    poles, globe = Poles(axis, on_rows, [None, 0.3], [on_rows] * 2), fields(torch.arange(10))
+    torch.testing.assert_close(poles.across(globe, 3, "levels"), fields(torch.arange(-3, 13)))
+    torch.testing.assert_close(poles.single_valued(globe), globe)
+    noisy = poles.single_valued(torch.randn_like(globe)).movedim(2 + axis, 2)[0]
+    assert (noisy[0, [0, -1]].std(-1) < 1e-6).all() == on_rows and noisy[0, 1].std() > 0.3
+
+
+def test_a_climatology_keeps_a_real_cycle_and_drops_the_noise():
+    phases, generator = torch.arange(49) * torch.pi / 6, torch.manual_seed(0)
+    cycle = torch.randn(1, 1, 20, 20, generator=generator) * phases.sin().view(-1, 1, 1, 1)
+    frames = 3 + cycle + torch.randn(49, 1, 20, 20, generator=generator)
+    clock = torch.stack([phases.sin(), phases.cos()], 1)[1:, None, :, None, None]
+    layout = SequenceLayout((5, 5), ("u",), parameters=("sin", "cos"))
+    prior = LinearPrior(PriorShape((20, 20), 1, has_normals=True, season=(0, 1), year_share=1 / 12))
+    fit_climatology(prior, [batch_of(layout, frames[:-1], frames[1:], clock)], 48, in_time=True)
+    usual = torch.tensordot(prior.climatology_basis(clock[:, 0], 1)[:, 0], prior.normals, 1)
+    # The mean and the true harmonic leave a variance of 2 / 48, and all nine terms 9 / 48.
+    assert (usual - 3 - cycle[1:]).square().mean() < 3 / 48

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -6,8 +8,11 @@ from phaedra_ar import (
     PhaedraForCausalLM,
     SequenceLayout,
     StreamLogitsProcessor,
+    StreamTable,
     SurrogateError,
+    Vocabulary,
     deinterleave,
+    embed_as_numbers,
 )
 from phaedra_ar.networks import stock
 
@@ -42,3 +47,12 @@ def test_the_large_preset_has_about_100_million_parameters():
         assert (
             90e6 < PhaedraForCausalLM(PhaedraARConfig.from_preset("large")).num_parameters() < 115e6
         )
+
+
+def test_near_amplitudes_get_near_embeddings():
+    model = stock.stock_model("gpt2", LAYOUT, context=1)
+    amplitude = StreamTable.evenly_spaced("amplitude", [1024])
+    embed_as_numbers(model, Vocabulary([replace(amplitude, values=4 * amplitude.values)]))
+    for table in (model.get_input_embeddings().weight, model.get_output_embeddings().weight):
+        distances = (table[501:600] - table[500]).norm(dim=1)
+        assert (distances.diff() > 0).all() and distances[0] < 0.02 * distances[-1]

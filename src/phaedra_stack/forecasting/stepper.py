@@ -57,8 +57,8 @@ class Stepper(nn.Module):
         """The frame [B, C, *grid] after `frames` [B, K, C, *grid], all in physical units.
 
         Args:
-            parameters: [B, P], in the data's own units. A forcing series has two: its value at the
-                new frame, and its change from the frame before.
+            parameters: [B, P], in the data's own units. A forcing series has its value at the
+                new frame, and a rough one also its change from the frame before.
             givens: The new frame's, [B, givens, *grid]. Without them they stay as they were.
             time: The new frame's date, for a model that is given a clock or the trend.
                 A tensor [B] counts seconds since 1970.

@@ -51,7 +51,9 @@ def step_of(
             return HedgedStep(step)
         # Ids have no place for holes or noise, and a head of format 2 moves the draft's tokens.
         prior = model.network.drafter.paths[source.layout.source]
-        is_plain = prior.shape.size == source.description.grid.size and not (has_holes or sampling)
+        is_plain = tuple(prior.shape.size) == source.description.grid.size and not (
+            has_holes or sampling
+        )
         if not (state is State.TOKENS and is_plain and model.config.network_version > 1):
             return step
     warp = sampling and sampling.warp()

@@ -18,7 +18,6 @@ from phaedra_ar.tokens.layout import SequenceLayout
 # In units of the draft's scale. Errors well above it count by their logarithm, so that a calm
 # frame matters as much as a violent one.
 ERROR_FLOOR = 0.05
-SITE_WEIGHT = 1.0
 
 
 class Scored(NamedTuple):
@@ -125,4 +124,4 @@ def frame_loss(
     if not isinstance(network, GPT):
         return loss[:, count:].mean()
     alone = network.amplitude.token_loss(network.first_guesses(sites), new[..., 0], balanced=False)
-    return alone[..., count:].mean() + SITE_WEIGHT * loss[:, count:].mean()
+    return alone[..., count:].mean() + loss[:, count:].mean()

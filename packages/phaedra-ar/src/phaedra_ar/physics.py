@@ -37,7 +37,12 @@ class Physics:
         if any(value is not None for value in self.dry):
             fields = self._dried(fields, previous)
         fields = self.bounded(fields)
-        return self.bounded(self._conserved(fields, previous, prior)) if prior else fields
+        if prior is None or not prior.conserved:
+            return fields
+        # Between two limits a large excess can overshoot one, which a second round mends.
+        for _ in range(1 + any(value is not None for value in self.high)):
+            fields = self.bounded(self._conserved(fields, previous, prior))
+        return fields
 
     def bounded(self, fields: Tensor) -> Tensor:
         if not self.has_limits:
@@ -54,8 +59,6 @@ class Physics:
 
     def _conserved(self, fields: Tensor, previous: Tensor, prior: Prior) -> Tensor:
         """Takes the excess from each point as far as it has room, so that zeros stay zeros."""
-        if not prior.conserved:
-            return fields
         axes, known = tuple(range(2, fields.ndim)), ~previous.isnan()
         weights = prior.cell_sizes(fields) * known
         held = tuple(1.0 if c in prior.conserved else None for c in range(fields.shape[1]))

@@ -98,6 +98,7 @@ class DraftStep:
             previous = fields
         if self.envelope:
             fields = self.envelope.applied(fields, previous, layout.periodic)
+        fields = prior.poles.single_valued(fields) if prior.poles else fields
         # A member's noise has learnt to leave points dry by itself.
         physics = self.physics if noise is None else replace(self.physics, dry=())
         fields = physics.applied(fields, previous, prior)

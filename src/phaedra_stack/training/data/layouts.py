@@ -41,6 +41,9 @@ from phaedra_tokenizer import PhaedraTokenizer
 UNEVEN_SHARE = 0.1
 # In usual steps. A longer one is a gap in any case.
 LONGEST_STEP = 8
+# A forcing's change is told too, if it is over this share of half its range. That of a smoother one
+# would only be a second slow curve, and mislead beyond the training range.
+ROUGH_FORCING = 0.1
 
 
 @dataclass(frozen=True)
@@ -168,9 +171,8 @@ def _forcings(store: TokenStore, asked: set[str], request: Request) -> dict[str,
         forcing = Forcings([FORCING + name], description, description)
         values = forcing.at(list(zip(runs, frames, strict=True)))
         ends[FORCING + name] = [float(values.min()), float(values.max())]
-        if request.task.in_time:
-            # On the series' own scale, the changes of a smooth one are small and count little.
-            half = float(np.ptp(values)) / 2
+        half, changes = float(np.ptp(values)) / 2, np.diff(values[:, 0])[np.diff(frames) == 1]
+        if request.task.in_time and np.sqrt(np.mean(changes**2)) > ROUGH_FORCING * half:
             ends[FORCING + name + CHANGE] = [-half, half]
     if "trend" in asked - own:
         dates = np.concatenate([valid_times(description, i)[frames[runs == i]] for i in set(runs)])

@@ -1,11 +1,11 @@
 """Chooses the clocks and the context for dated data, by how well the prior alone forecasts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from phaedra_data import DataError, TokenStore
+from phaedra_data import TokenStore
 from phaedra_data.core.calendar_fields import year_seconds
 from phaedra_data.core.months import DAY
 from phaedra_data.sampling.splits import Windows
@@ -18,14 +18,15 @@ from phaedra_stack.training.surrogate.plan import Plan
 from phaedra_stack.training.surrogate.planning import examples_of
 from phaedra_stack.training.surrogate.prior import FEWEST_CYCLES, fitted_prior, training_seconds
 from phaedra_stack.training.surrogate.validation import HeldOutRuns
+from phaedra_stack.training_data.climatology import is_dated
 
 # A context may also span one day or year, if that is no more frames than the second number.
-_SHORT_CONTEXTS, _LONGEST_CYCLE = (1, 3), 24
+_USUAL_CONTEXT, _LONGEST_CYCLE = 3, 24
 # A run is at least this many times as long as its context.
 _RUN_IN_CONTEXTS = 4
-_YEARS_FOR_A_TREND = 20
-# More frames or one more clock must lower the validation error by this factor.
-_WORTHWHILE = 0.99
+_YEARS_FOR_A_TREND = 4
+# A short validation split is noisy, so another choice must lower its error by this factor.
+_WORTHWHILE = 0.97
 _SITES = 2**17
 
 
@@ -37,7 +38,7 @@ class Choice(NamedTuple):
 def with_calendar(plan: Plan) -> tuple[Plan, list[StoreExamples]]:
     """The plan with what it left open settled, and its examples."""
     stores = [data.store for data in plan.data]
-    if not (plan.open_choices and all(map(_is_dated, stores))):
+    if not (plan.open_choices and all(is_dated(store.description) for store in stores)):
         return plan, examples_of(plan)
     clocks = _possible_clocks(plan) if "clocks" in plan.open_choices else []
     contexts = (
@@ -63,13 +64,6 @@ def _planned(plan: Plan, choice: Choice) -> Plan:
     return replace(plan, request=request, data=lay_out([data.store for data in plan.data], request))
 
 
-def _is_dated(store: TokenStore) -> bool:
-    try:
-        return bool(year_seconds(store.description))
-    except DataError:
-        return False
-
-
 def _possible_clocks(plan: Plan) -> list[str]:
     """Those that the frames resolve and repeat. A forcing takes the trend's place."""
     stores = [data.store for data in plan.data]
@@ -91,13 +85,13 @@ def _possible_contexts(stores: Sequence[TokenStore]) -> list[int]:
     known = stores[0].description
     cycles = (round(period / (known.time_step or period)) for period in (DAY, year_seconds(known)))
     # One frame more than the cycle shows how the field changed at this time in the last one.
-    lengths = {*_SHORT_CONTEXTS, *(n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE)}
+    lengths = {1, _USUAL_CONTEXT, *(n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE)}
     room = min(map(longest_run, stores)) // _RUN_IN_CONTEXTS
     return sorted(length for length in lengths if length <= max(1, room))
 
 
 def _best(plan: Plan, examples: StoreExamples, clocks: list[str], contexts: list[int]) -> Choice:
-    """Starts from the cycles, settles the context, and then tries each clock in and out."""
+    """Starts from the cycles and a few frames, and leaves them only for a clear gain."""
     request = replace(plan.request, drafts=True, coarse_to_fine=False)
     plan = replace(plan, request=request, base=None, origin="small", data=plan.data[:1])
 
@@ -110,14 +104,13 @@ def _best(plan: Plan, examples: StoreExamples, clocks: list[str], contexts: list
         steps = (own.most_steps(2 * _LONGEST_CYCLE, own.held_out) + 1) // 2
         return HeldOutRuns(own, steps, _SITES).scores(model)[0].error
 
-    def better(simpler: Choice, richer: Choice) -> Choice:
-        return richer if error(richer) < _WORTHWHILE * error(simpler) else simpler
+    def improved(usual: Choice, others: Iterable[Choice]) -> Choice:
+        best = min([usual, *others], key=error)
+        return best if error(best) < _WORTHWHILE * error(usual) else usual
 
-    best = Choice(tuple(clock for clock in clocks if clock != "trend"), contexts[0])
-    for context in contexts[1:]:
-        best = better(best, best._replace(context=context))
-    for clock in clocks:
-        others = tuple(name for name in best.clocks if name != clock)
-        both = tuple(name for name in clocks if name in (*others, clock))
-        best = better(best._replace(clocks=others), best._replace(clocks=both))
-    return best
+    cycles = tuple(clock for clock in clocks if clock != "trend")
+    usual = Choice(cycles, max(n for n in contexts if n <= max(_USUAL_CONTEXT, contexts[0])))
+    best = improved(usual, [usual._replace(clocks=tuple(clocks))])
+    best = improved(best, [best._replace(context=frames) for frames in contexts])
+    # A long context can mimic a cycle for a while, but not far ahead.
+    return improved(best, [Choice(best.clocks[len(cycles) :], usual.context)])

@@ -28,11 +28,13 @@ _FEWEST_EXAMPLES, _MOST_EXAMPLES = 8, 1024
 _MOST_MODULATORS = 3
 # A climatology ties a model to its grid, so it has to lower the held-out error by this factor.
 _WORTH_CLIMATOLOGY = 0.99
-# Motion and a reaction term make a step slower.
-_WORTH_MOTION, _WORTH_REACTION = 0.97, 0.8
+# A reaction term makes a step slower.
+_WORTH_REACTION = 0.8
+# Fields move if following their flow leaves less than this share of their change.
+_MOVING = 0.8
 # In points. A narrower grid has no room for the windows of an optical flow.
 _NARROWEST_MOVED = 32
-# A reaction is fitted with noise of this share of the stencil's error, or it would amplify short waves.
+# A reaction is fitted with noise of this share of the stencil's error, to damp short waves.
 _REACTION_NOISE = 0.3
 # A cycle is told from the weather only if it comes twice. A frame short of that will do.
 FEWEST_CYCLES = 1.9
@@ -56,16 +58,23 @@ def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> Line
     batches = fitting_batches(examples)
     linear = _linear_prior(examples, batches, conserved)
     shape = linear.shape
-    if not examples.task.in_time or shape.forcings or shape.poles:
+    if not examples.task.in_time or shape.follows_time or shape.poles:
         return linear
     if shape.context > 1 and len(shape.size) == 2 and min(examples.size) >= _NARROWEST_MOVED:
-        moving = _fitted(replace(_shape(examples, conserved), moves=True), examples, batches)
-        if _better(linear, moving, examples, _WORTH_MOTION) is moving:
+        plain = _shape(examples, conserved)
+        still = _fitted(plain, examples, batches) if shape.has_normals else linear
+        moving = _fitted(replace(plain, moves=True), examples, batches)
+        moves = (moving.change_scale / still.change_scale)[shape.givens :].mean() < _MOVING
+        if moves and _better(still, moving, examples, 1.0) is moving:
             return moving
-    return linear if shape.has_normals or shape.reverts else _with_reaction(linear, examples, batches)
+    if shape.has_normals or shape.reverts or examples.held_out == "train":
+        return linear
+    return _with_reaction(linear, examples, batches)
 
 
-def _with_reaction(linear: LinearPrior, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
+def _with_reaction(
+    linear: LinearPrior, examples: StoreExamples, batches: list[Batch]
+) -> LinearPrior:
     count = _examples_for(examples, _POINTS_READ if examples.streams else _POINTS_AVERAGED)
     early = list(
         examples.uncropped().spread(min(count, _MOST_EXAMPLES), augmented=True, starts=True)
@@ -99,7 +108,6 @@ def _better(
     without, with_it = (
         Regression(x, held_out, FITTED_POINTS // 2).errors() for x in (simple, rich)
     )
-    print("BETTER", rich.shape.moves, rich.shape.reacts, with_it / without)
     return rich if (with_it / without.clamp(min=1e-9)).mean() < worthwhile else simple
 
 

@@ -68,7 +68,9 @@ class TokenNetwork(nn.Module):
     ) -> list[Prediction]:
         """Each stream's prediction [N, C, d] of `new` [N, C, streams], from earlier ids only."""
         slots = self.slots(sites.state, layout)
-        tokens = torch.stack([self.embedded(sites.anchors, new, s) for s in range(len(self.heads))], 2)
+        tokens = torch.stack(
+            [self.embedded(sites.anchors, new, s) for s in range(len(self.heads))], 2
+        )
         states = self.site(slots.flatten(1, 2), tokens.flatten(1, 2)).view(slots.shape)
         heads = enumerate(self.streams)
         return [head(states[:, :, s], self.anchor(sites.anchors, s)) for s, head in heads]

@@ -39,7 +39,10 @@ def next_frame(
     uniform = [layout.in_order(x.to(frame.device)) for x in quantiles or ()]
     for chosen in layout.order(frame.device).passes:
         state, anchors = network.informed(sites, frame, layout, chosen).flattened()
-        slots, new = network.slots(state, layout).flatten(1, 2), frame[:, chosen].flatten(0, 1).clone()
+        slots, new = (
+            network.slots(state, layout).flatten(1, 2),
+            frame[:, chosen].flatten(0, 1).clone(),
+        )
         tokens = torch.zeros_like(slots)
         for place in range(layout.site_length):
             variable, s = divmod(place, len(layout.streams))

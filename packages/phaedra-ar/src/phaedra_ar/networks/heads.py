@@ -127,7 +127,9 @@ class AmplitudeHead(StreamHead):
     def forward(self, state: Tensor, before: Tensor) -> Prediction:
         (shift, wider), (value, log_scale) = self.out(state).float().unbind(-1), before.unbind(-1)
         log_scale = log_scale.detach()
-        return self.around(value + log_scale.exp() * bounded(shift, 3), log_scale + bounded(wider, 3))
+        return self.around(
+            value + log_scale.exp() * bounded(shift, 3), log_scale + bounded(wider, 3)
+        )
 
 
 class CentredHead(StreamHead):

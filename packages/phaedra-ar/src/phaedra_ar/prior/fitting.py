@@ -225,9 +225,9 @@ class Regression:
             frame = torch.cat([givens, predicted - predicted[1:]], 1)
             context = torch.cat([context[:, 1:], frame[:, None]], 1)
             sizes.append(float(frame[0].norm()) + 1e-9)
-        # Over a whole context, since a disturbance can come back with each day.
+        # A disturbance can swing, or come back with each day, so the peaks of two spans count.
         span = max(4, shape.context)
-        return float((sizes[-1] / sizes[-1 - span]) ** (1 / span))
+        return float((max(sizes[-span:]) / max(sizes[-2 * span : -span])) ** (1 / span))
 
     def errors(self) -> Tensor:
         """The root mean square error of the prior as it stands, for each predicted channel."""

@@ -27,7 +27,9 @@ def moved(frames: Tensor, periodic: Sequence[bool]) -> Tensor:
     # The strongest cells would otherwise decide alone.
     flow = optical_flow(frames[:, -3:].asinh(), periodic)
     ages = range(frames.shape[1], 0, -1)
-    return torch.stack([warped(frames[:, -age], age * flow, periodic, "bicubic") for age in ages], 1)
+    return torch.stack(
+        [warped(frames[:, -age], age * flow, periodic, "bicubic") for age in ages], 1
+    )
 
 
 def optical_flow(frames: Tensor, periodic: Sequence[bool]) -> Tensor:
@@ -67,7 +69,9 @@ def _is_seen(flow: Tensor, periodic: Sequence[bool]) -> Tensor:
     return seen
 
 
-def warped(fields: Tensor, flow: Tensor, periodic: Sequence[bool], mode: str = "bilinear") -> Tensor:
+def warped(
+    fields: Tensor, flow: Tensor, periodic: Sequence[bool], mode: str = "bilinear"
+) -> Tensor:
     """The values at x - flow. What comes in through an open edge is like the edge."""
     margin = _MARGIN * any(periodic)
     wide = with_margin(fields, margin, periodic)
@@ -78,4 +82,6 @@ def warped(fields: Tensor, flow: Tensor, periodic: Sequence[bool], mode: str = "
 
 @constant
 def _points(size: torch.Size, device: torch.device) -> Tensor:
-    return torch.stack(torch.meshgrid([torch.arange(n, device=device) for n in size], indexing="ij"))
+    return torch.stack(
+        torch.meshgrid([torch.arange(n, device=device) for n in size], indexing="ij")
+    )

@@ -192,10 +192,7 @@ class Drafter(nn.Module):
         added = correction if noise is None else correction + log_error.exp() * noise
         start = context[:, -1, count:]
         start = start if estimate.change is None else start + estimate.change
-        new = start + estimate.scale * added
-        return Draft(
-            poles.single_valued(new) if poles else new, correction, log_error, estimate.scale
-        )
+        return Draft(start + estimate.scale * added, correction, log_error, estimate.scale)
 
     def _offsets(self, rank: int) -> list[tuple[int, ...]]:
         """Errors along the seams of patches add up in a rollout, unless the patches overlap."""

@@ -49,13 +49,13 @@ class GPT(TokenNetwork):
             for s, name in enumerate(config.stream_names)
         )
         self.merged = config.merged_sites or [1] * rank
-        sites, differences = math.prod(self.merged), 3**rank + config.context - 2
-        inputs = sites * (2 + differences + sum(map(len, config.stream_levels[1:])))
+        sites, amplitudes = math.prod(self.merged), 3**rank + config.context
+        inputs = sites * (amplitudes + sum(map(len, config.stream_levels[1:])))
         self.read = NameEmbedding(names, inputs, width, (inputs * len(config.variables)) ** -0.5)
         self.condition = NameEmbedding(len(config.parameter_names), 1, width, 0.3)
         self.gains = ZeroLinear(width, config.num_hidden_layers * width, bias=False)
         self.frame = FrameTransformer(config)
-        self.stencil = NameEmbedding(names, differences, 1, 0.0)
+        self.stencil = NameEmbedding(names, amplitudes, 1, 0.0)
         self.guess = NameEmbedding(names, width + 1, 2 * sites, 0.0)
         self.narrowed = nn.Linear(width, sites * narrow)
         passes = most_passes(rank)
@@ -72,8 +72,10 @@ class GPT(TokenNetwork):
         self, context: Tensor, givens: Tensor, layout: SequenceLayout, parameters: Tensor | None
     ) -> SiteStates:
         names = self.config.rows_of(layout)
-        level, differences, features = self._embedded(context, givens, layout)
-        x = self._merged(features, layout) @ self.read(names).flatten(0, 1)
+        amplitudes, digits = self._embedded(context, givens, layout)
+        x = self._merged(torch.cat([amplitudes, *digits], -1), layout) @ self.read(names).flatten(
+            0, 1
+        )
         gains: tuple[Tensor, ...] = ()
         if layout.parameters:
             told = self._told(parameters, layout, context)
@@ -87,9 +89,9 @@ class GPT(TokenNetwork):
             F.pad(x, (0, 1), value=1.0), self.guess(names), "... D, C D G -> ... C G"
         ).flatten(-2)
         shift, log_scale = self._split(guesses.float(), layout).unflatten(-1, (-1, 2)).unbind(-1)
-        linear = (differences * self.stencil(names)[..., 0]).sum(-1)
+        linear = amplitudes[..., 0] + (amplitudes * self.stencil(names)[..., 0]).sum(-1)
         anchors = [
-            level + linear + _FIRST_SCALE * shift,
+            linear + _FIRST_SCALE * shift,
             bounded(log_scale, 3) + math.log(_FIRST_SCALE),
         ]
         state = self._split(self.narrowed(x), layout)
@@ -97,11 +99,11 @@ class GPT(TokenNetwork):
 
     def _embedded(
         self, context: Tensor, givens: Tensor, layout: SequenceLayout
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Ids as numbers: the newest amplitudes, their differences, and all that is read.
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Ids as numbers, [B, *grid, C, features]: the amplitudes', and each other stream's.
 
-        The differences are to each neighbour and to each earlier frame. Where there are too few
-        frames, the oldest stands in for the rest.
+        The newest amplitude comes first, and then its differences to a new given, to the earlier
+        frames and to its neighbours. Where frames are missing, the oldest stands in for them.
         """
         levels = self.amplitude.values[context[..., 0], 0]
         level, lags = levels[:, -1], range(2, self.config.context + 1)
@@ -120,8 +122,7 @@ class GPT(TokenNetwork):
             for s, head in enumerate(self.streams)
             if s
         ]
-        features = [level[..., None], forcing[..., None], differences, *digits]
-        return level, differences, torch.cat(features, -1)
+        return torch.cat([level[..., None], forcing[..., None], differences], -1), digits
 
     def _told(self, parameters: Tensor | None, layout: SequenceLayout, like: Tensor) -> Tensor:
         """The parameters as vectors [B, *merged grid or ones, D]."""
