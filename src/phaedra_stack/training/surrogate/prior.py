@@ -1,7 +1,7 @@
 """Decides what each source's prior reads, and fits it before the first step of training."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -55,41 +55,36 @@ def _examples_for(examples: StoreExamples, points: int) -> int:
 
 def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> LinearPrior:
     """Follows the fields' motion, or has a reaction term, where that lowers the held-out error."""
-    batches = fitting_batches(examples)
-    linear = _linear_prior(examples, batches, conserved)
-    shape = linear.shape
-    if not examples.task.in_time or shape.follows_time or shape.poles:
+    batches, plain = fitting_batches(examples), _shape(examples, conserved)
+    linear = _linear_prior(plain, examples, batches)
+    if not examples.task.in_time or linear.shape.follows_time or linear.shape.poles:
         return linear
-    if shape.context > 1 and len(shape.size) == 2 and min(examples.size) >= _NARROWEST_MOVED:
-        plain = _shape(examples, conserved)
-        still = _fitted(plain, examples, batches) if shape.has_normals else linear
+    if plain.context > 1 and len(plain.size) == 2 and min(examples.size) >= _NARROWEST_MOVED:
+        still = _fitted(plain, examples, batches) if linear.shape.has_normals else linear
         moving = _fitted(replace(plain, moves=True), examples, batches)
-        moves = (moving.change_scale / still.change_scale)[shape.givens :].mean() < _MOVING
+        moves = (moving.change_scale / still.change_scale)[plain.givens :].mean() < _MOVING
         if moves and _better(still, moving, examples, 1.0) is moving:
             return moving
-    if shape.has_normals or shape.reverts or examples.held_out == "train":
+    if plain.reverts or examples.held_out == "train":
         return linear
-    return _with_reaction(linear, examples, batches)
+    reacting = _reacting_prior(plain, examples, batches, _REACTION_NOISE * linear.scale)
+    return _better(linear, reacting, examples, _WORTH_REACTION) if reacting else linear
 
 
-def _with_reaction(
-    linear: LinearPrior, examples: StoreExamples, batches: list[Batch]
-) -> LinearPrior:
+def _reacting_prior(
+    plain: PriorShape, examples: StoreExamples, batches: list[Batch], noise: torch.Tensor
+) -> LinearPrior | None:
+    """The reaction is fitted on many runs' first steps too, where it is most violent."""
     count = _examples_for(examples, _POINTS_READ if examples.streams else _POINTS_AVERAGED)
-    early = list(
-        examples.uncropped().spread(min(count, _MOST_EXAMPLES), augmented=True, starts=True)
-    )
-    early = _with_noise(early, _REACTION_NOISE * linear.scale)
-    if not (layers := Regression(linear, early, REACTION_POINTS, violent=True).reaction_layers()):
-        return linear
-    reacting = LinearPrior(replace(linear.shape, reacts=True)).to(linear.scale.device)
-    weights = {f"reaction.layer{number}": layer for number, layer in enumerate(layers)}
-    reacting.load_state_dict(linear.state_dict() | weights)
-    Regression(reacting, _with_noise(batches, _REACTION_NOISE * linear.scale)).fit(repeated=True)
-    return _better(linear, reacting, examples, _WORTH_REACTION)
+    early = examples.uncropped().spread(min(count, _MOST_EXAMPLES), augmented=True, starts=True)
+    unfitted = LinearPrior(plain).to(noise.device)
+    sample = Regression(unfitted, _with_noise(early, noise), REACTION_POINTS, violent=True)
+    if not (layers := sample.reaction_layers()):
+        return None
+    return _fitted(replace(plain, reacts=True), examples, _with_noise(batches, noise), layers)
 
 
-def _with_noise(batches: Sequence[Batch], sizes: torch.Tensor) -> list[Batch]:
+def _with_noise(batches: Iterable[Batch], sizes: torch.Tensor) -> list[Batch]:
     """Adds white noise of these `sizes` to the predicted channels of every other context."""
     generator, noisy = torch.Generator().manual_seed(0), []
     for number, batch in enumerate(batches):
@@ -111,12 +106,9 @@ def _better(
     return rich if (with_it / without.clamp(min=1e-9)).mean() < worthwhile else simple
 
 
-def _linear_prior(
-    examples: StoreExamples, batches: list[Batch], conserved: Sequence[str]
-) -> LinearPrior:
+def _linear_prior(plain: PriorShape, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
     """Has a climatology where each point has a character of its own, as in weather."""
     description = examples.data.store.description
-    plain = _shape(examples, conserved)
     local = replace(plain, has_normals=True, reads_means=examples.context > 1, **_in_time(examples))
     if poles := poles_of(examples, batches):
         local = replace(local, poles=asdict(poles), edges=())
@@ -188,8 +180,17 @@ def training_seconds(store: TokenStore) -> float:
     return float(np.ptp(dates)) if dates else 0.0
 
 
-def _fitted(shape: PriorShape, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
+def _fitted(
+    shape: PriorShape,
+    examples: StoreExamples,
+    batches: list[Batch],
+    reaction: Sequence[torch.Tensor] = (),
+) -> LinearPrior:
     prior = LinearPrior(shape).to(batches[0].context.device)
+    for layer, weights in zip(
+        prior.reaction.buffers() if prior.reaction else (), reaction, strict=True
+    ):
+        layer.copy_(weights)
     if shape.has_normals:
         set_climatology(prior, examples, ["train"])
     if shape.conserved:
