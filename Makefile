@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 # uv does not read pip's settings. A folder of wheels can hold a build of torch without CUDA.
 SYNC := $(UV) sync --inexact --compile-bytecode $(addprefix --find-links ,$(PIP_FIND_LINKS))
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-slow lint
 
 setup: $(UV)
 	$(SYNC) --extra grib --extra geotiff $(MORE_EXTRAS)
@@ -14,9 +14,14 @@ demo: setup
 
 # The tests' models are too small to use a second thread, so each core gets a process.
 # The files keep their order, in which the quickest come last and even out the processes.
-test: MORE_EXTRAS = --extra vtk --extra onnx
+PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+test test-slow: MORE_EXTRAS = --extra vtk --extra onnx
 test: setup
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 lint: setup
 	.venv/bin/ruff check .

@@ -1,4 +1,7 @@
 import os
+import re
+import warnings
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,28 @@ from phaedra_stack.cli import main, spare_the_collector
 
 SHARED = Path(__file__).parents[2] / "shared"
 spare_the_collector()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Asserts the warnings that a test is marked with, wherever in it they come."""
+    with ExitStack() as expected:
+        for mark in item.iter_markers("warns"):
+            for pattern in mark.args:
+                expected.enter_context(_warning(pattern))
+        return (yield)
+
+
+@contextmanager
+def _warning(pattern):
+    """Unlike `pytest.warns`, this swallows every warning that matches."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    others = [one for one in caught if not re.search(pattern, str(one.message))]
+    assert len(others) < len(caught), f"No warning matches {pattern!r}."
+    for one in others:
+        warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
 
 
 def _arguments(command, paths):

@@ -131,6 +131,7 @@ def test_the_bound_holds_in_windows_and_augmented_copies(encoded, size):
         assert abs(store.decode(window).rho.values - moved).max() <= 1e-3
 
 
+@pytest.mark.warns("is a direction")
 def test_the_bound_of_a_direction_is_in_its_degrees(encoded):
     given = rough() * 90 % 360
     given.u.attrs = {"standard_name": "wind_from_direction", "units": "degree"}

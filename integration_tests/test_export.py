@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from scipy.ndimage import gaussian_filter
 
 import phaedra_stack as ps
 from phaedra_ar.grid import holes
 from phaedra_stack.cli import main
 from phaedra_stack.forecasting import exporting
 
+pytestmark = pytest.mark.slow
 onnxruntime = pytest.importorskip("onnxruntime", reason="the extra onnx is not installed")
 
 
@@ -82,6 +84,7 @@ def test_the_caller_in_c_forecasts_as_python_does(larger, trained, drifting, tmp
     assert short.returncode == 1 and b"not one context" in short.stderr
 
 
+@pytest.mark.warns("repeat the frame", "outside the training range")
 def test_clocks_parameters_givens_holes_limits_and_noise_are_inside(phaedra, drifting):
     runs = drifting(6, frames=5, speed=np.linspace(0, 1, 6)).assign(
         speed=("sample", np.arange(6.0))
@@ -103,6 +106,7 @@ def test_clocks_parameters_givens_holes_limits_and_noise_are_inside(phaedra, dri
 @pytest.mark.parametrize(
     ("rank", "task", "file"), [(1, "fill", "step.pt2"), (3, "map", "step.onnx")]
 )
+@pytest.mark.filterwarnings("ignore:.*The model is worse than")
 def test_other_ranks_and_tasks(phaedra, drifting, monkeypatch, rank, task, file):
     # A short line needs few, and each takes a second to trace.
     monkeypatch.setattr(holes, "_INPAINTING_STEPS", 3)
@@ -115,6 +119,26 @@ def test_other_ranks_and_tasks(phaedra, drifting, monkeypatch, rank, task, file)
     step, metadata = loaded(ps.export(model, file))
     found = step(frames=frames_of(given, metadata["channels"]))
     np.testing.assert_allclose(found[:, 0], model.predict(given).u[:, 0], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::phaedra_data.DataWarning")
+def test_a_moving_and_a_global_series_are_exported(phaedra):
+    """The export checks each file against the model, and refuses one that differs."""
+    noise = np.random.default_rng(0).normal(size=(32, 32))
+    start, times = gaussian_filter(noise, 1.5, mode="wrap"), np.arange(40)
+    moved = np.cumsum(np.random.default_rng(1).normal(size=40) / 4 + 2).round().astype(int)
+    frames = np.stack([np.roll(start, shift, 1) for shift in moved])
+    plane = xr.Dataset({"u": (("time", "lat", "lon"), frames)}, {"time": times})
+    axes = {"lat": np.linspace(-90, 90, 32), "lon": np.arange(32) * 11.25}
+    globe = plane.assign_coords(axes).assign(co2=("time", times / 40))
+    for name, data, options in (
+        ("moves", plane.rename(lat="y", lon="x"), {}),
+        ("poles", globe, {"given": "co2"}),
+    ):
+        store = ps.encode(data, f"{name}-store", periodic=[list(data.u.dims)[-1]])
+        model = ps.train_ar(store, name, steps=2, context=2, **options)
+        assert model.model.config.linear_paths[0][name]
+        assert loaded(ps.export(model, f"{name}.onnx"))[1]["parameters"] == [*options.values()]
 
 
 def test_a_file_that_differs_from_the_model_is_not_kept(refused, trained, monkeypatch):

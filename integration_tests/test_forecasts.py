@@ -60,6 +60,7 @@ def test_a_forecast_from_the_newest_frame_or_a_snapshot(forecaster, drifting):
     )
 
 
+@pytest.mark.warns("far outside")
 def test_a_negative_density_is_counted_unless_it_is_declared_and_held(forecaster, drifting):
     given = drifting(1) - 3
     with pytest.warns(DataWarning, match="rho was forecast negative at [1-9]"):
@@ -98,6 +99,7 @@ def test_names_stay_text_in_the_report(forecaster, drifting):
     assert f"<td>{scores.curves()['persistence'][0]:.2f}</td>" in page
 
 
+@pytest.mark.slow
 def test_the_demo_writes_its_report(phaedra):
     """It takes the place of an older demo, which was of shallow water."""
     older, own = Path("demo/shallow-water-training.nc"), Path("demo/notes.txt")

@@ -20,6 +20,8 @@ from phaedra_stack.training_data.frames import FrameIndex, StoreFrames
 
 FORMATS = Path(__file__).parent / "formats"
 YEAR = 365.2425 * 86_400
+# The models here are trained for one step.
+pytestmark = pytest.mark.filterwarnings("ignore:.*The model is worse than")
 
 
 def wandering(frames, seed=0, kept=0.8, hours=6):
@@ -54,6 +56,7 @@ def model(series):
     return ps.Forecaster.from_pretrained(series / "model")
 
 
+@pytest.mark.warns("Left out")
 def test_trained_runs_are_left_out_and_the_others_score_as_they_do_alone(phaedra, trained):
     runs, model = xr.load_dataset(trained / "train.nc"), trained / "model"
     with pytest.warns(DataWarning, match="Left out 80 frames"):
@@ -72,6 +75,7 @@ def test_trained_runs_are_left_out_and_the_others_score_as_they_do_alone(phaedra
     assert starts(ps.evaluate(square, model=model)) == [(1, 0), (2, 0)]
 
 
+@pytest.mark.warns("Left out")
 def test_a_series_is_scored_after_its_training_frames(model):
     data = wandering(40)
     scores = ps.evaluate(data, model=model)
@@ -100,6 +104,7 @@ def test_a_series_is_scored_after_its_training_frames(model):
         (lambda data: data.drop_isel(time=[9, 10]), 29),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:Times are uneven")
 def test_a_copy_is_recognised(model, tmp_path, copy, start):
     copy(wandering(40)).to_netcdf(tmp_path / "a.nc", encoding={"u": {"chunksizes": (2, 2, 2)}})
     assert starts(ps.evaluate(tmp_path / "a.nc", model=model, steps=1)) == [(0, start)]
@@ -112,6 +117,8 @@ def test_another_run_with_the_same_times_and_start_is_scored_whole(model):
     assert (starts(scores), scores.sizes["step"], scores.frames_left_out) == ([(0, 0)], 5, 0)
 
 
+@pytest.mark.warns("Left out")
+@pytest.mark.warns("tokens lose much")
 def test_a_fine_tuned_model_and_a_rival_keep_their_frames_out(series, model, tmp_path):
     store = ps.encode(
         wandering(12, seed=1), tmp_path / "store", split="train", tokenizer="compact-4x4"
@@ -123,6 +130,7 @@ def test_a_fine_tuned_model_and_a_rival_keep_their_frames_out(series, model, tmp
 
 
 @pytest.mark.parametrize("options", [{"task": "fill"}, {"task": "map", "given": "a"}])
+@pytest.mark.warns("Left out")
 def test_maps_and_fills_score_only_unseen_frames(tmp_path, options):
     data = wandering(10).assign(a=wandering(10, seed=2).u)
     model = ps.train_ar(ps.encode(data, tmp_path / "store"), tmp_path / "m", steps=1, **options)
@@ -132,6 +140,8 @@ def test_maps_and_fills_score_only_unseen_frames(tmp_path, options):
 
 
 @pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.filterwarnings("ignore:At step")
+@pytest.mark.warns("Left out")
 def test_older_stores_are_recognised_by_their_ids(tmp_path, version):
     from format_examples import runs
 
@@ -184,12 +194,15 @@ def test_a_digest_ignores_the_number_type_but_no_difference_that_it_resolves():
     assert field_digest(1e-60 * field) != field_digest(2e-60 * field)
 
 
+@pytest.mark.warns("Left out")
 def test_a_climatology_that_took_the_validation_frames_keeps_them_out_too(series, tmp_path):
     model = ps.train_ar(series / "store", tmp_path / "model", steps=1, given="time_of_day")
     scores = ps.evaluate(wandering(40), model=model, steps=1)
     assert starts(scores) == [(0, 35)] and scores.climatology_frames == 36
 
 
+@pytest.mark.warns("Left out")
+@pytest.mark.warns("read as periodic")
 def test_the_saved_climatology_is_that_of_the_training_split(model):
     data, [saved] = wandering(40), model.training_data.climatologies
     training = data.u.isel(time=slice(32))

@@ -51,6 +51,7 @@ def hub(trained, tmp_path_factory):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_what_was_published_loads_in_a_new_process(hub):
     hub.run("hub_reader")
 

@@ -113,6 +113,7 @@ def test_holes_are_an_input_and_come_back(phaedra, drifting):
     assert abs(forecast - runs.u).mean() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore:At step")
 def test_a_model_refuses_another_boundary_and_lends_its_own(trained, drifting):
     model, periodic = Forecaster.from_pretrained(trained / "model"), drifting(1, seed=1)
     silent = periodic.drop_attrs(deep=False)

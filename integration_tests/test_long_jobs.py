@@ -77,6 +77,7 @@ def test_a_resumed_training_ends_with_the_same_weights(
 
 
 @pytest.mark.parametrize("command", ["train-ar tokens", "train-tokenizer test.nc"])
+@pytest.mark.slow
 def test_real_kills_at_any_moment_leave_the_weights_of_an_unbroken_run(phaedra, trained, command):
     name, data = command.split()
     arguments = [name, str(trained / data), "--steps", "3", "--save-steps", "1", "--out"]

@@ -59,6 +59,7 @@ def mesh_model(tmp_path_factory):
     return train(tmp_path_factory.mktemp("mesh"), on_a_mesh())
 
 
+@pytest.mark.warns("spectral metrics leave out")
 def test_a_store_decodes_on_the_mesh_and_reports_both_losses(phaedra, refused, tmp_path):
     pytest.importorskip("vtkmodules")
     (data := on_a_mesh(times=range(3))).to_netcdf("in.nc")
@@ -122,6 +123,7 @@ def test_a_map_predicts_around_a_body_from_its_mesh_alone(tmp_path):
     assert float(scores.relative_l2) == pytest.approx(100 * error, rel=1e-3)
 
 
+@pytest.mark.warns("was regridded")
 def test_an_input_at_another_spacing_is_regridded(tmp_path):
     model, fine = train(tmp_path, on_a_grid(centres(16))), on_a_grid(centres(48))
     with pytest.warns(DataWarning, match="regridded to the model's grid"):

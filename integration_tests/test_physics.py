@@ -89,6 +89,7 @@ def test_a_forecast_that_runs_away_says_so_and_stops_when_it_is_not_finite(train
         model.forecast(drifting(1).assign(rho=lambda d: d.rho + 20), 1, members=2)
 
 
+@pytest.mark.filterwarnings("ignore:.*The model is worse than")
 def test_a_model_that_reads_ids_warns_of_a_runaway_too(phaedra, trained, drifting):
     store = ps.encode(drifting(6), "store", tokenizer="compact-4x4")
     model = ps.train_ar(store, "ids", steps=1, network="gpt")
@@ -157,6 +158,7 @@ def test_the_best_weights_are_kept_and_validation_is_logged(phaedra, trained):
     assert model.model.network.drafter.write.weight.abs().max() < 1
 
 
+@pytest.mark.warns("repeat the frame")
 def test_a_model_that_loses_to_persistence_is_named(phaedra, drifting):
     # The held-out runs stand still, and the others do not.
     runs = drifting(10, speed=[2] * 8 + [0] * 2)
@@ -225,6 +227,7 @@ def test_a_bundled_surrogate_loads_as_a_language_model():
     assert PhaedraForCausalLM.from_pretrained("compact-flows").config.variables == ["u", "v"]
 
 
+@pytest.mark.filterwarnings("ignore:.*The model is worse than")
 def test_a_checkpoint_of_the_network_that_reads_ids_goes_on_as_that(phaedra, trained):
     store = ps.TokenStore(trained / "tokens")
     ps.train_surrogate(store, "model", ps.Settings(steps=1), drafts=False)

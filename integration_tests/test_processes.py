@@ -15,9 +15,8 @@ from safetensors.torch import load_file
 
 from phaedra_data import TokenStore
 
-pytestmark = pytest.mark.skipif(
-    torch.cuda.is_available(), reason="these are for CPUs: set CUDA_VISIBLE_DEVICES to nothing"
-)
+REASON = "these are for CPUs: set CUDA_VISIBLE_DEVICES to nothing"
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason=REASON)]
 ROOT = Path(__file__).parents[1]
 TRAININGS = {
     "surrogate": "train-ar tokens --steps 5 --batch-size 12 --mixed-precision no",

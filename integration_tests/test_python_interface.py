@@ -45,6 +45,7 @@ class Counting(TrainerCallback):
         self.steps += 1
 
 
+@pytest.mark.warns("read as periodic")
 def test_trainings_take_keywords_a_settings_file_and_callbacks(trained, drifting, tmp_path):
     file, counter = tmp_path / "s.yaml", Counting()
     file.write_text(f"stores: {trained / 'tokens'}\nminutes: 9\ncontext: 2\nout: unused")
@@ -100,6 +101,7 @@ def test_lines_and_volumes_are_scored_and_pictured(phaedra, dims, caption):
     assert caption in Path("r.html").read_text()
 
 
+@pytest.mark.warns("read as periodic")
 def test_a_reconstruction_in_other_units_is_converted(drifting):
     given = drifting(1).u
     other = (100 * (given + 0.1 * given.std())).assign_attrs(units="cm s-1")

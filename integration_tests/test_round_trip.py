@@ -31,6 +31,7 @@ def test_real_files_need_no_flags(phaedra, sample):
             assert back[name].attrs.get("units") == given[name].attrs.get("units")
 
 
+@pytest.mark.slow
 def test_the_bundled_tokenizer_meets_its_figure_on_the_yardstick(phaedra, shared):
     phaedra("evaluate FOLDER --json scores.json", FOLDER=shared / "yardstick")
     assert len(scores()["variables"]) == 20

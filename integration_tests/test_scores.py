@@ -72,6 +72,7 @@ def test_the_climatology_follows_seasons_and_hours():
         np.testing.assert_allclose(seasonal, scored.field(*place, "t"), atol=0.3)
 
 
+@pytest.mark.warns("Left out")
 def test_a_dated_series_is_not_its_own_climatology(phaedra):
     series = dated("2001-01-01", 16, 12)
     series.t[10] += 6

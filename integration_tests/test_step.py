@@ -63,8 +63,8 @@ def nonlinear(tmp_path_factory):
 
 
 def test_the_network_learns_what_the_prior_cannot(nonlinear):
-    truth = evolved(blobs(6, 1), 2, steepening)
-    frames, step = torch.tensor(truth[:, :1, None]), nonlinear.stepper()
+    truth = torch.tensor(evolved(blobs(6, 1), 2, steepening))
+    frames, step = truth[:, :1, None], nonlinear.stepper()
     writer = nonlinear.model.network.drafter.write.weight
     with torch.no_grad():
         learnt, kept = rms(step(frames)[:, 0] - truth[:, 1]), writer.clone()
@@ -178,6 +178,8 @@ def test_declared_limits_hold_in_forecasts_and_members(phaedra):
         assert (ice.min(), ice.max()) == (0, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*The model is worse than")
+@pytest.mark.warns("tokens lose much")
 def test_token_noise_is_not_counted_as_the_error_of_persistence(phaedra):
     runs = as_runs(u=evolved(blobs(10, 0), 2, lambda u: 0.97 * u + 0.03 * shifted(u)))
     model = model_of(runs, {"tokenizer": "compact-4x4"})

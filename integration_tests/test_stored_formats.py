@@ -47,6 +47,7 @@ def with_walls(request, phaedra):
     return dict(np.load("expected.npz"))
 
 
+@pytest.mark.warns("outside the training range")
 def test_surrogates_with_walls_and_the_bundled_ones_forecast_as_they_did(with_walls):
     found = surrogate_examples.forecasts()
     # Another machine's rounding can tip a token of the bundled GPT, which moves one patch.
@@ -56,6 +57,7 @@ def test_surrogates_with_walls_and_the_bundled_ones_forecast_as_they_did(with_wa
         np.testing.assert_allclose(found[name], fields, atol=2e-4)
 
 
+@pytest.mark.warns("outside the training range")
 def test_a_stored_surrogate_draws_members_and_is_saved_again_whole(with_walls):
     model, given = Forecaster.from_pretrained("surrogate"), surrogate_examples.runs_between_walls()
     model.save_pretrained("again")
@@ -66,6 +68,7 @@ def test_a_stored_surrogate_draws_members_and_is_saved_again_whole(with_walls):
     assert ours.std("member").mean() > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:.*The model is worse than")
 def test_a_surrogates_checkpoint_resumes(with_walls, monkeypatch):
     steps, before = [], load_file("surrogate/checkpoint-30/model.safetensors")
     monkeypatch.setattr(

@@ -129,6 +129,7 @@ def test_windows_slice_as_a_list_does(varied):
     assert windows[::-1][1:][0]["start"] == 2 and "4 windows of 1 frames" in repr(windows)
 
 
+@pytest.mark.warns("Times are uneven")
 def test_windows_can_ignore_uneven_times(encoded, drifting):
     store = encoded(drifting(1, 5).assign_coords(time=[0, 1, 2, 4.5, 5.5]), split="train")
     assert [w["time"].tolist() for w in store.windows(3)] == [[0, 1, 2]]
@@ -266,6 +267,7 @@ def test_a_released_store_has_the_new_methods():
 
 
 @pytest.mark.parametrize("size", [{"x": 37}, {"z": 6, "y": 12, "x": 18}], ids=["line", "volume"])
+@pytest.mark.filterwarnings("ignore:Times are uneven")
 def test_lines_and_volumes_come_back_with_their_holes_and_dry_points(encoded, tmp_path, size):
     dims, times = ("sample", "time", *size), [0, 1, 2.5, 3]
     points = np.ix_(*(np.arange(n) / n for n in (2, 4, *size.values())))

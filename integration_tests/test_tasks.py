@@ -75,6 +75,7 @@ def test_a_fill_keeps_what_is_known_and_the_land(phaedra, refused, trained, drif
     )
 
 
+@pytest.mark.warns("Times are uneven")
 def test_uneven_times_train_as_they_are_and_any_lead_is_forecast(phaedra, drifting):
     def at(times, count, seed):
         """The fields move by one point in a time of 0.1."""

@@ -1,6 +1,6 @@
 """Writes a small example of every stored format. Run it once for each new format version.
 
-python integration_tests/programs/format_examples.py integration_tests/formats/2
+python integration_tests/programs/format_examples.py integration_tests/formats/4
 """
 
 import contextlib

@@ -2,7 +2,7 @@
 
 Run it once for each new format version, with that version's code:
 
-    python integration_tests/programs/surrogate_examples.py integration_tests/surrogate_formats/3
+    python integration_tests/programs/surrogate_examples.py integration_tests/surrogate_formats/4
 """
 
 import contextlib

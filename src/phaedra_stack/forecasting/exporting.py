@@ -43,7 +43,7 @@ def export_step(
     if suffix == ".onnx" and not all(map(find_spec, ("onnxscript", "onnxruntime"))):
         raise UsageError('ONNX needs more packages. In the checkout, run: pip install ".[onnx]"')
     # The file is for any machine, so it is traced on the CPU.
-    stepper = copy.deepcopy(trained.stepper()).cpu()
+    stepper = copy.deepcopy(trained.stepper()).cpu().requires_grad_(False)
     stepper.has_holes = stepper.source.has_holes or not stepper.task.in_time
     example = _example(stepper, size, noise, batch=2)
     module, metadata = (

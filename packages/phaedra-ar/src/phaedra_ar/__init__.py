@@ -1,4 +1,4 @@
-"""A causal transformer that predicts trajectories from interleaved amplitude and morphology tokens.
+"""The surrogate's networks: the draft of fields, and the GPT on amplitude and morphology tokens.
 
 Shapes: B batch, T frames, C variables, h w the token grid, N sites, S a site's tokens, D width.
 """
