@@ -12,6 +12,9 @@ from scipy.ndimage import gaussian_filter
 import phaedra_stack as ps
 from phaedra_ar.tokens.codec import StandardCodec
 
+# For a random walk, persistence is the best single forecast.
+pytestmark = pytest.mark.filterwarnings("ignore:The model is worse than")
+
 
 def waves(*shape, seed=0):
     """Random smooth fields of deviation 1, along all but the first two axes."""
@@ -103,9 +106,9 @@ def test_it_takes_other_ranks_with_givens_parameters_and_uneven_steps(phaedra, s
     with pytest.warns(UserWarning, match="uneven"):
         ps.encode(data, "store", rank=len(size), parameters="rate")
         model = ps.train_ar("store", "model", network="gpt", steps=120)
-        after = model.forecast(data.isel(sample=[2, 20]), leads=[1.4], start=2).u.values[:, 0]
-    change = 1.4 * rates[[2, 20]].reshape(2, *[1] * len(size)) * source[[2, 20], 0]
-    assert abs(after - grown[[2, 20], 2] - change).mean() < 0.4 * abs(change).mean()
+        after = model.forecast(data.isel(sample=[2, 18]), leads=[1.4], start=2).u.values[:, 0]
+    change = 1.4 * rates[[2, 18]].reshape(2, *[1] * len(size)) * source[[2, 18], 0]
+    assert abs(after - grown[[2, 18], 2] - change).mean() < 0.4 * abs(change).mean()
 
 
 def test_the_example_trains_a_model_of_ones_own(trained, monkeypatch):

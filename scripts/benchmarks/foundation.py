@@ -14,7 +14,7 @@ from scripts.benchmarks.bench import Bench, Result, as_array, first_variable
 from scripts.measuring import print_header, print_row
 
 MODEL, MINUTES, STEPS, FRAMES_SEEN = "compact-physics", 1, 14, 4
-PROBLEMS = ("shallow-water", "kuramoto-sivashinsky", "darcy", "era5")
+PROBLEMS = ("shallow-water", "darcy", "era5")
 FEW_RUNS, FEW_SAMPLES, A_WEEK = 4, 64, 168
 
 

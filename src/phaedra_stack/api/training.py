@@ -223,7 +223,8 @@ def sources_in(config: Path) -> tuple[list[Source], list[float] | None]:
 def _settings(keywords: Mapping[str, Any]) -> Settings:
     chosen = {f.name: keywords[f.name] for f in fields(Settings) if keywords[f.name] is not None}
     _at_most_one(minutes=keywords["minutes"], steps=keywords["steps"])
-    return Settings(**({} if "steps" in chosen else {"minutes": DEFAULT_MINUTES}) | chosen)
+    defaults: dict[str, Any] = {} if "steps" in chosen else {"minutes": DEFAULT_MINUTES}
+    return Settings(**defaults | chosen)
 
 
 def _checked_out(data: object, out: str | Path | None) -> Path:

@@ -26,7 +26,7 @@ def bits_a_token(plan: Forecast, trajectory: int) -> list[float]:
     )
     if not source.is_known or source.layout.grid != _own_grid(plan, source.layout.source):
         return []
-    frames = plan.read(trajectory, range(start + 1 - source.context, start + 2), plan.channels)
+    frames = plan.read(trajectory, range(start + 1 - plan.context_frames, start + 2), plan.channels)
     codec, layout = StandardCodec(plan.forecaster.tokenizer), source.layout
     fields = source.standardised(frames).to(model.device)
     ids = layout.to_sequence(codec.encode(fields, source.layout_of_fields)[None])

@@ -1,5 +1,6 @@
 """One forecast: where each trajectory starts, and the frames that follow."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import tee
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from phaedra_ar.batch import Conditions
-from phaedra_data import Source
+from phaedra_data import DataWarning, Source
 from phaedra_data.core.calendar_fields import valid_times, year_seconds
 from phaedra_data.core.progress import progress
 from phaedra_data.core.times import same_step
@@ -73,6 +74,9 @@ class Forecast(MatchedInput):
         if not self.trained.is_known and start is not None:
             # An unknown source is read from as many frames as there are, if that is two or more.
             self.context_frames = max(2, min(self.context_frames, start % max(given.lengths) + 1))
+        elif self.trained.chose_context:
+            ends = (n - 1 if start is None else start % n for n in given.lengths)
+            self.context_frames = min(self.context_frames, min(ends) + 1)
         self.starts = [self._checked_start(i, start) for i in range(len(given.lengths))]
         self._settle_time_step()
         written = given.only([self.input_names[c.name] for c in (*self.predicted, *static)])
@@ -88,6 +92,16 @@ class Forecast(MatchedInput):
         for trajectory in range(len(self.starts)):
             self._schedule(trajectory)
         self._begun: dict[int, Iterator[np.ndarray]] = {}
+
+    def warn(self, prefix: str = "") -> None:
+        if self.trained.is_known and self.context_frames < self.trained.context:
+            message = (
+                f"{prefix}The forecast starts from {self.context_frames} of the "
+                f"{self.trained.context} frames that the model was trained to see, and is less "
+                "exact for that. Give more frames up to $start."
+            )
+            warnings.warn(DataWarning(message, start=...), stacklevel=2)
+        super().warn(prefix)
 
     def gaps(self, trajectory: int) -> list[int]:
         """The input's frames that the model cannot reach in a step from the one before."""

@@ -139,7 +139,9 @@ class Forecaster(TrainedModel):
 
 def _in_memory(description: Description, fields: Iterable[Field]) -> xr.Dataset:
     sizes, variables = axis_sizes(description), description.variables.values()
-    needed = sum(np.dtype(v.dtype).itemsize * math.prod(map(sizes.get, v.dims)) for v in variables)
+    needed = sum(
+        np.dtype(v.dtype).itemsize * math.prod(sizes[d] for d in v.dims) for v in variables
+    )
     if needed > (free := psutil.virtual_memory().available):
         raise UsageError(
             f"The result would take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory are "

@@ -27,7 +27,7 @@ def migrated_source(
         "context": record.get("context") or context,
         "correlations": record["noises"],
         "state": record.get("state", "tokens"),
-        **{"has_holes": True, "extremes": (), "dry": ()},
+        **{"chose_context": False, "has_holes": True, "extremes": (), "dry": ()},
         **dict.fromkeys(("envelope", "spectrum", "validation")),
     }
     source, limits = TrainedSource.from_record(description, ranges, current), record.get("limits")

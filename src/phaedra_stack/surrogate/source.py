@@ -43,6 +43,7 @@ class TrainedSource:
 
     Attributes:
         context: The frames that a prediction sees.
+        chose_context: Validation chose that number, so a user's input may well have fewer.
         ranges: What each scalar that conditions the model was in training.
         has_holes: Whether the training frames had holes. It is assumed where that is not known.
         extremes: Each predicted channel's least and greatest value in training, standardised.
@@ -63,6 +64,7 @@ class TrainedSource:
     correlations: Sequence[Noise] = ()
     state: State = State.FIELDS
     validation: Score | None = None
+    chose_context: bool = False
 
     @property
     def title(self) -> str:
@@ -131,7 +133,7 @@ class TrainedSource:
         """The limits are rounded outwards, so that a value at one comes back as exactly that."""
         mean, std = (moment.ravel()[self.predicted] for moment in self.moments)
         bounds = np.transpose([channel.bounds for channel in self.channels[self.predicted]])
-        outwards = np.float32([[-np.inf], [np.inf]])
+        outwards = np.array([[-np.inf], [np.inf]], np.float32)
         ends = np.nextafter(np.nextafter(np.float32((bounds - mean) / std), outwards), outwards)
         low, high = (tuple(x if math.isfinite(x) else None for x in row) for row in ends.tolist())
         return Physics(low, high, tuple(self.dry))
@@ -178,7 +180,7 @@ class TrainedSource:
         cls, description: Description, ranges: Mapping[str, ParameterRange], record: dict[str, Any]
     ) -> "TrainedSource":
         spectrum, score = record["spectrum"], record["validation"]
-        parsed = {
+        parsed: dict[str, Any] = {
             "layout": SequenceLayout(**record["layout"]),
             "envelope": record["envelope"] and Envelope(**record["envelope"]),
             "spectrum": spectrum
@@ -190,4 +192,4 @@ class TrainedSource:
         return cls(description, ranges=ranges, **{name: record[name] for name in _PLAIN} | parsed)
 
 
-_PLAIN = ("context", "has_holes", "extremes", "dry", "state", "validation")
+_PLAIN = ("context", "chose_context", "has_holes", "extremes", "dry", "state", "validation")

@@ -32,6 +32,7 @@ def draft_step(
         source.envelope,
         source.spectrum and source.spectrum.to(model.device),
         codec if state is State.TOKENS else None,
+        frames=source.context if source.is_known else 1,
     )
 
 
@@ -56,12 +57,11 @@ def step_of(
         )
         if not (state is State.TOKENS and is_plain and model.config.network_version > 1):
             return step
-    warp = sampling and sampling.warp()
+    warp = sampling.warp() if sampling else None
     if is_stock(model):
         next_frame = partial(stock.next_frame, model, warp=warp)
     else:
         next_frame = partial(generation.next_frame, model.network, warp=warp)
     codec, periodic = StandardCodec(tokenizer), source.description.grid.periodic
-    return TokenStep(
-        next_frame, source.layout, codec, periodic, source.physics, source.correlations, prior
-    )
+    parts = (source.physics, source.correlations, prior, source.context)
+    return TokenStep(next_frame, source.layout, codec, periodic, *parts)

@@ -28,10 +28,11 @@ from phaedra_stack.training.engine.settings import Recipe, Settings
 from phaedra_stack.training.pretraining.corpus import Corpus
 from phaedra_stack.training.surrogate import networks, physics
 from phaedra_stack.training.surrogate.calendar import with_calendar
+from phaedra_stack.training.surrogate.climatology import learnt_splits, refit_climatology
 from phaedra_stack.training.surrogate.members import fitted_correlations, tune_members
 from phaedra_stack.training.surrogate.plan import Plan
 from phaedra_stack.training.surrogate.planning import planned
-from phaedra_stack.training.surrogate.prior import fitted_prior, learnt_splits, set_climatology
+from phaedra_stack.training.surrogate.prior import fitted_prior
 from phaedra_stack.training.surrogate.stability import with_envelope_if_needed
 from phaedra_stack.training.surrogate.token_head import fit_token_head
 from phaedra_stack.training.surrogate.validation import SHARES, Validation
@@ -159,9 +160,10 @@ def _train_on_ids(
     recipe = _recipe(plan, examples, model)
     batch = recipe.global_batch(plan.settings)
     sequences = Sequences(examples, model, plan.settings.seed, batch, plan.context_noise)
-    # Ids are slow to roll out, and token by token most of all.
-    sites = 1 if is_stock(model) else plan.sites(*_VALIDATED) // 2
-    validation = Validation(sources, sites, SHARES[-1 if is_stock(model) else -4 :], complete=True)
+    # Ids are slow to roll out, and token by token most of all. A few long rollouts would choose
+    # the weights by luck, so there are more and shorter ones.
+    sites, shares = (1, SHARES[-1:]) if is_stock(model) else (plan.sites(*_VALIDATED), SHARES[-3:])
+    validation = Validation(sources, sites, shares, complete=True, steps=2)
     return model, validation, _train(plan, model, sequences, recipe, validation, callbacks)
 
 
@@ -233,7 +235,7 @@ def _finished(
 def _finish_draft(
     plan: Plan, model: PreTrainedModel, sources: Sequence[StoreExamples]
 ) -> list[TrainedSource]:
-    """Tunes the members, bounds the rollouts if they need that, and fits the token head."""
+    """Tunes the members, bounds rollouts that need it, and fits the token head and climatology."""
     count, sites = len(sources), plan.sites(*_MEASURED)
     sources = [one.of_source(physics.with_dry_thresholds(model, one, sites)) for one in sources]
     tuning = plan.stage(0.45, steps_share=0.1, most_steps=600 * count)
@@ -248,9 +250,7 @@ def _finish_draft(
     ]
     fit_token_head(model, same_ids, 8 * sites, fitting)
     for one in sources:
-        prior, splits = model.network.drafter.paths[one.layout.source], learnt_splits(one, True)
-        if prior.shape.has_normals and len(splits) > 1:
-            set_climatology(prior, one, splits)
+        refit_climatology(model, one)
     return bounded
 
 

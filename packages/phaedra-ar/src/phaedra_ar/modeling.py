@@ -169,7 +169,7 @@ class PhaedraForCausalLM(PreTrainedModel, GenerationMixin):
             if parameters is not None and parameters.numel():
                 parameters = self.scale_parameters(parameters, layout)
         if objective is not None:
-            return CausalLMOutput(loss=objective(self.network))  # type: ignore[arg-type]
+            return CausalLMOutput(loss=objective(self.network))
         if (
             input_ids is None
             or input_ids.ndim != 2

@@ -53,6 +53,7 @@ class DraftStep:
     Attributes:
         codec: Rounds each new frame to its tokens, if it is given.
         offsets: Where the patches start in each step, which training draws at random.
+        frames: A shorter context grows to this many.
     """
 
     drafter: Drafter
@@ -62,6 +63,7 @@ class DraftStep:
     spectrum: NoiseSpectrum | None = None
     codec: StandardCodec | None = None
     offsets: Iterator[Sequence[int] | None] = field(default_factory=lambda: repeat(None))
+    frames: int = 1
 
     def start(self, context: Tensor) -> Tensor:
         return context
@@ -106,7 +108,7 @@ class DraftStep:
         if count:
             givens = state[:, -1, :count] if conditions.givens is None else conditions.givens
             frame = torch.cat([givens, fields], 1)
-        return Stepped(_shifted(state, frame), fields, draft)
+        return Stepped(_shifted(state, frame, self.frames), fields, draft)
 
 
 class TokenState(NamedTuple):
@@ -134,6 +136,7 @@ class TokenStep:
     physics: Physics = field(default_factory=Physics)
     correlations: Sequence[Noise] = ()
     prior: Prior | None = None
+    frames: int = 1
 
     @property
     def _of_fields(self) -> SequenceLayout:
@@ -160,10 +163,10 @@ class TokenStep:
         fields = self.codec.decode(frame[..., count:, :], self._of_fields, size)
         fields = self.physics.applied(fields, state.fields, self.prior)
         fields = fields.masked_fill(state.fields.isnan(), torch.nan)
-        return Stepped(TokenState(_shifted(state.ids, frame), fields), fields)
+        return Stepped(TokenState(_shifted(state.ids, frame, self.frames), fields), fields)
 
 
-def _shifted(context: Tensor, frame: Tensor) -> Tensor:
-    """The context one step later."""
-    newest = frame[:, None]
-    return torch.cat([context[:, 1:], newest], 1) if context.shape[1] > 1 else newest
+def _shifted(context: Tensor, frame: Tensor, frames: int) -> Tensor:
+    """The context one step later. It keeps its oldest frame while it has fewer than `frames`."""
+    newest, first = frame[:, None], int(context.shape[1] >= frames)
+    return torch.cat([context[:, first:], newest], 1) if context.shape[1] > first else newest

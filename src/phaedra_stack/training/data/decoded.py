@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phaedra_ar.grid.padding import windowed
 from phaedra_data.sampling.splits import Span
 from phaedra_stack.stores.channels import ChannelCodec
 from phaedra_stack.training.data.layouts import LaidOutStore
@@ -59,7 +60,7 @@ class DecodedFrames:
         """Gives [B, T, C, *grid] of spans of one length, and whether any frame has holes."""
         places = [divmod(self.numbers[key], self.block) for span in spans for key in _keys(span)]
         found = [self._block(block)[place] for block, place in places]
-        frames = torch.stack([frame[(..., *window)] for frame, _ in found])
+        frames = torch.stack([windowed(frame, window) for frame, _ in found])
         return frames.unflatten(0, (len(spans), -1)), any(has_holes for _, has_holes in found)
 
     def physical(self, places: Sequence[tuple[int, int]], names: Sequence[str]) -> np.ndarray:

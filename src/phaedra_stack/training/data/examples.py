@@ -15,7 +15,7 @@ from torch.utils.data import ConcatDataset
 
 from phaedra_ar import SequenceLayout
 from phaedra_ar.batch import Batch
-from phaedra_ar.grid.padding import per_channel
+from phaedra_ar.grid.padding import per_channel, windowed
 from phaedra_ar.step import DraftStep
 from phaedra_data.sampling.splits import Span, Windows
 from phaedra_data.sampling.symmetries import Symmetry
@@ -28,6 +28,7 @@ from phaedra_stack.training.data.decoded import DecodedFrames
 from phaedra_stack.training.data.layouts import LaidOutStore, Request, step_lengths
 
 Rng = np.random.Generator
+FEWEST_EXAMPLES = 8
 # Evenly spread examples come in batches of about this many points.
 _BATCH_POINTS = 2**18
 # A run's first window comes this share of its length more often, up to a limit. Each later one
@@ -133,6 +134,11 @@ class StoreExamples:
         """With whole frames for targets, which a fill's are not."""
         return self if self.task.in_time else replace(self, task=TASKS["map"])
 
+    def count_for(self, points: int) -> int:
+        """How many whole examples have these points. Very large ones must also fit in the cache."""
+        fewest = min(FEWEST_EXAMPLES, self.frames.capacity // (4 * (self.context + 1)))
+        return max(1, fewest, points // self.uncropped().points)
+
     def windows(self, steps: int, split: str = "train") -> Windows:
         if (steps, split) not in self._windows:
             description = self.data.store.description
@@ -188,7 +194,10 @@ class StoreExamples:
             frames, has_holes = self.frames.runs(spans)
             chosen = (self.symmetries[int(rng.integers(len(self.symmetries)))] for rng in rngs)
             frames = torch.stack(
-                [self._mirrored(*pair)[..., *window] for pair in zip(frames, chosen, strict=True)]
+                [
+                    windowed(self._mirrored(*pair), window)
+                    for pair in zip(frames, chosen, strict=True)
+                ]
             )
         else:
             frames, has_holes = self.frames.runs(spans, window)

@@ -270,7 +270,8 @@ class _StepTrainer(Trainer):
     def _gather_into(self, model: PreTrainedModel) -> None:
         if self.is_fsdp_enabled:
             whole = StateDictOptions(full_state_dict=True)
-            model.load_state_dict(get_model_state_dict(self.model, options=whole))
+            sharded: Any = self.model
+            model.load_state_dict(get_model_state_dict(sharded, options=whole))
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0

@@ -33,7 +33,9 @@ class Corpus:
         self.equations = [
             EquationFeed(self._examples(store, 1), number) for number, store in enumerate(plan.laws)
         ]
-        self.examples = [feed.examples for feed in (*self.unnamed, *self.equations)]
+        self.examples = [feed.examples for feed in self.unnamed] + [
+            f.examples for f in self.equations
+        ]
 
     def _examples(self, store: TokenStore, frames: int) -> StoreExamples:
         """A steady store is a map from its first variable."""

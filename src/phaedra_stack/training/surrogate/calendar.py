@@ -13,10 +13,11 @@ from phaedra_stack.conditioning.parameters import clocks_in
 from phaedra_stack.runtime import on_main
 from phaedra_stack.training.data.examples import StoreExamples
 from phaedra_stack.training.data.layouts import lay_out
+from phaedra_stack.training.surrogate.climatology import FEWEST_CYCLES, training_seconds
 from phaedra_stack.training.surrogate.networks import draft_model
 from phaedra_stack.training.surrogate.plan import Plan
 from phaedra_stack.training.surrogate.planning import examples_of
-from phaedra_stack.training.surrogate.prior import FEWEST_CYCLES, fitted_prior, training_seconds
+from phaedra_stack.training.surrogate.prior import fitted_prior
 from phaedra_stack.training.surrogate.validation import HeldOutRuns
 from phaedra_stack.training_data.climatology import is_dated
 
@@ -61,7 +62,10 @@ def with_calendar(plan: Plan) -> tuple[Plan, list[StoreExamples]]:
 def _planned(plan: Plan, choice: Choice) -> Plan:
     given = [*plan.request.given, *choice.clocks]
     request = replace(plan.request, given=given, context=choice.context)
-    return replace(plan, request=request, data=lay_out([data.store for data in plan.data], request))
+    data = lay_out([data.store for data in plan.data], request)
+    chosen = "context" in plan.open_choices
+    data = [replace(one, trained=replace(one.trained, chose_context=chosen)) for one in data]
+    return replace(plan, request=request, data=data)
 
 
 def _possible_clocks(plan: Plan) -> list[str]:

@@ -96,9 +96,8 @@ def _calibrated(
             # Two members' variance is (a - b)^2 / 2, and counts 3 / 2 times for their small number.
             sums.append(torch.stack([(a + b).square().sum(2) / 4, 0.75 * (a - b).square().sum(2)]))
         error, spread = torch.stack(sums).sum(0)
-        tuned.overall += (error / spread).log().nan_to_num(0, 0, 0).mean(0)[:, None].clamp(
-            -2, 2
-        ) / 2
+        ratios = (error / spread).log().nan_to_num(0, 0, 0).mean(0)
+        tuned.overall.add_(ratios[:, None].clamp(-2, 2) / 2)
     return tuned().to(torch.device("cpu"))
 
 

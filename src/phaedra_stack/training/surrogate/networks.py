@@ -68,7 +68,7 @@ def token_model(plan: Plan) -> PreTrainedModel:
     base, request, layout = plan.base, plan.request, plan.data[0].trained.layout
     vocabulary = Vocabulary(request.tokenizer.streams.values())
     if not is_stock(base.model) if base else plan.origin in PRESETS:
-        model = PhaedraForCausalLM(_gpt_config(plan), vocabulary)
+        model: Any = PhaedraForCausalLM(_gpt_config(plan), vocabulary)
         if base:
             transfer.copy_weights(model, base.model)
         return model
@@ -124,12 +124,9 @@ def _config(plan: Plan, defaults: dict[str, Any], changes: dict[str, Any]) -> Ph
     for key, kind in (("variable_names", "variables"), ("parameter_names", "parameters")):
         names = [name for layout in layouts for name in getattr(layout, kind)]
         changes[key] = [*getattr(earlier, key, ()), *names, *changes.get(key, ())]
+    of_data: dict[str, Any] = layout_settings(layouts[0]) | {"context": plan.request.context}
     return PhaedraARConfig(
-        **defaults
-        | sizes
-        | layout_settings(layouts[0])
-        | {"context": plan.request.context}
-        | changes,
+        **defaults | sizes | of_data | changes,
         tokenizer_fingerprint=tokenizer.fingerprint,
         stream_names=list(streams),
         stream_levels=[list(stream.levels) for stream in streams.values()],

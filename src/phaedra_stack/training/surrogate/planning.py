@@ -94,9 +94,20 @@ def planned(
     may_choose = len(named) == len(given) and not (of_stock or unnamed or laws)
     noise = (0.0 if drafts else CONTEXT_NOISE) if context_noise is None else context_noise
     return Plan(
-        *(lay_out(stores, request), request, settings, out, origin, base),
-        *(noise, symmetries, tuple(conserve), unnamed, laws, started, resumed),
-        [name for name, flag in is_open.items() if flag and may_choose],
+        data=lay_out(stores, request),
+        request=request,
+        settings=settings,
+        out=out,
+        origin=origin,
+        base=base,
+        context_noise=noise,
+        symmetries=symmetries,
+        conserve=tuple(conserve),
+        unnamed=unnamed,
+        laws=laws,
+        started=started,
+        resumed=resumed,
+        open_choices=[name for name, flag in is_open.items() if flag and may_choose],
     )
 
 

@@ -1,30 +1,28 @@
 """Decides what each source's prior reads, and fits it before the first step of training."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from phaedra_ar.batch import Batch
 from phaedra_ar.grid.padding import per_channel
-from phaedra_ar.prior.climatology import fit_climatology
 from phaedra_ar.prior.fitting import FITTED_POINTS, REACTION_POINTS, Regression
 from phaedra_ar.prior.stencil import LinearPrior, PriorShape
-from phaedra_data import TokenStore
-from phaedra_data.core.calendar_fields import valid_times
 from phaedra_data.core.grid import Grid
-from phaedra_data.core.months import DAY
-from phaedra_stack.conditioning.parameters import CLOCK, FORCING, LEAD, TREND
-from phaedra_stack.training.data.examples import StoreExamples
+from phaedra_stack.conditioning.parameters import LEAD
+from phaedra_stack.training.data.examples import FEWEST_EXAMPLES, StoreExamples
+from phaedra_stack.training.surrogate.climatology import (
+    POINTS_AVERAGED,
+    is_series,
+    set_climatology,
+    time_terms,
+)
 from phaedra_stack.training.surrogate.poles import poles_of
-from phaedra_stack.training_data.climatology import is_dated
 
-# Of the examples that the weights and the climatology are fitted on.
-_POINTS_READ, _POINTS_AVERAGED = 2**21, 2**23
-_FEWEST_EXAMPLES, _MOST_EXAMPLES = 8, 1024
+# Of the examples that the weights are fitted on.
+_POINTS_READ, _MOST_EXAMPLES = 2**21, 1024
 _MOST_MODULATORS = 3
 # A climatology ties a model to its grid, so it has to lower the held-out error by this factor.
 _WORTH_CLIMATOLOGY = 0.99
@@ -36,21 +34,13 @@ _MOVING = 0.8
 _NARROWEST_MOVED = 32
 # A reaction is fitted with noise of this share of the stencil's error, to damp short waves.
 _REACTION_NOISE = 0.3
-# A cycle is told from the weather only if it comes twice. A frame short of that will do.
-FEWEST_CYCLES = 1.9
 
 
 def fitting_batches(examples: StoreExamples, split: str = "train") -> list[Batch]:
     """Whole frames from all over a split."""
-    count = min(_MOST_EXAMPLES, _examples_for(examples, _POINTS_READ))
+    count = min(_MOST_EXAMPLES, examples.count_for(_POINTS_READ))
     count //= 1 if split == "train" else 4
     return list(examples.uncropped().spread(count, 1, split, augmented=True))
-
-
-def _examples_for(examples: StoreExamples, points: int) -> int:
-    """Very large frames have points enough, so no more are read than stay in the cache."""
-    fewest = min(_FEWEST_EXAMPLES, examples.frames.capacity // (4 * (examples.context + 1)))
-    return max(1, fewest, points // examples.uncropped().points)
 
 
 def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> LinearPrior:
@@ -75,7 +65,7 @@ def _reacting_prior(
     plain: PriorShape, examples: StoreExamples, batches: list[Batch], noise: torch.Tensor
 ) -> LinearPrior | None:
     """The reaction is fitted on many runs' first steps too, where it is most violent."""
-    count = _examples_for(examples, _POINTS_READ if examples.streams else _POINTS_AVERAGED)
+    count = examples.count_for(_POINTS_READ if examples.streams else POINTS_AVERAGED)
     early = examples.uncropped().spread(min(count, _MOST_EXAMPLES), augmented=True, starts=True)
     unfitted = LinearPrior(plain).to(noise.device)
     sample = Regression(unfitted, _with_noise(early, noise), REACTION_POINTS, violent=True)
@@ -109,12 +99,14 @@ def _better(
 def _linear_prior(plain: PriorShape, examples: StoreExamples, batches: list[Batch]) -> LinearPrior:
     """Has a climatology where each point has a character of its own, as in weather."""
     description = examples.data.store.description
-    local = replace(plain, has_normals=True, reads_means=examples.context > 1, **_in_time(examples))
+    local = replace(
+        plain, has_normals=True, reads_means=examples.context > 1, **time_terms(examples)
+    )
     if poles := poles_of(examples, batches):
         local = replace(local, poles=asdict(poles), edges=())
     if local.forcings or local.poles:
         return _fitted(local, examples, batches)
-    if _examples_for(examples, _POINTS_AVERAGED) < _FEWEST_EXAMPLES:
+    if examples.count_for(POINTS_AVERAGED) < FEWEST_EXAMPLES:
         return _fitted(plain, examples, batches)
     if examples.held_out == "train" or local.follows_time:
         has_places = examples.data.trained.has_clock or description.grid.cell_areas() is not None
@@ -151,35 +143,6 @@ def _with_edges(shape: PriorShape, periodic: Sequence[bool]) -> PriorShape:
     return replace(shape, edges=tuple(i for i, wraps in enumerate(periodic) if roomy[i] > wraps))
 
 
-def _in_time(examples: StoreExamples) -> dict[str, Any]:
-    """The climatology follows the forcings, and the cycles that the training data repeat."""
-    trained, names = examples.data.trained, examples.layout.parameters
-    forcings = (i for i, name in enumerate(names) if name == TREND or name.startswith(FORCING))
-    found: dict[str, Any] = {"forcings": tuple(forcings)}
-    for clock, key, share in (
-        ("time_of_day", "clock", "day_share"),
-        ("season", "season", "year_share"),
-    ):
-        if f"{CLOCK}{clock} sin" in names and not trained.takes_any_step:
-            period = DAY if key == "clock" else trained.conditions.year
-            places = tuple(names.index(f"{CLOCK}{clock} {part}") for part in ("sin", "cos"))
-            if training_seconds(examples.data.store) >= FEWEST_CYCLES * period:
-                found |= {key: places, share: trained.time_step / period}
-    return found
-
-
-def is_series(store: TokenStore) -> bool:
-    """A dated record such as the weather's, and not a set of runs that start far from balance."""
-    return is_dated(store.description) and len(store.description.lengths) == 1
-
-
-def training_seconds(store: TokenStore) -> float:
-    """From the first date of the training split to its last."""
-    spans = store.manifest.splits["train"]
-    dates = [valid_times(store.description, s.trajectory)[[s.start, s.stop - 1]] for s in spans]
-    return float(np.ptp(dates)) if dates else 0.0
-
-
 def _fitted(
     shape: PriorShape,
     examples: StoreExamples,
@@ -197,23 +160,6 @@ def _fitted(
         prior.areas.copy_(torch.from_numpy(cell_sizes(examples.data.store.description.grid)))
     Regression(prior, batches).fit(examples.task.in_time)
     return prior
-
-
-def set_climatology(prior: LinearPrior, examples: StoreExamples, splits: Sequence[str]) -> None:
-    each = examples.unhidden().uncropped().with_context(1)
-    wanted = _examples_for(examples, _POINTS_AVERAGED * (4 if prior.shape.follows_time else 1))
-    sizes = {split: len(each.windows(1, split)) for split in splits}
-    share = min(1, wanted / sum(sizes.values()))
-    counts = {split: math.ceil(share * size) for split, size in sizes.items() if size}
-    batches = (b for split, n in counts.items() for b in each.spread(n, 1, split, augmented=True))
-    fit_climatology(prior, batches, sum(counts.values()), examples.task.in_time)
-
-
-def learnt_splits(examples: StoreExamples, drafts: bool) -> list[str]:
-    """The newest frames tell most of a series' trend, so its climatology gets them in the end."""
-    trained = examples.data.trained
-    follows_time = drafts and (trained.has_clock or trained.forcing_series)
-    return ["train", "validation"] if follows_time and is_series(examples.data.store) else ["train"]
 
 
 def cell_sizes(grid: Grid) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from phaedra_ar.batch import Batch
 from phaedra_ar.grid.holes import fill_holes
+from phaedra_ar.grid.padding import windowed
 from phaedra_ar.grid.patches import sites_of
 from phaedra_ar.rollout import rollout
 from phaedra_ar.step import Step
@@ -103,7 +104,7 @@ def held_out_drafts(
         ).draft
         parts = (draft.fields, draft.log_error.exp() * draft.scale, batch.truth[:, 0])
         # A crop at the grid's end can be a little larger than the others.
-        found.append([x[(..., *map(slice, examples.size))] for x in parts])
+        found.append([windowed(x, map(slice, examples.size)) for x in parts])
     fields, expected, truth = map(torch.cat, zip(*found, strict=True))
     return fields, expected, truth
 
@@ -115,10 +116,15 @@ class Validation:
     """
 
     def __init__(
-        self, sources: Sequence[StoreExamples], sites: int, shares: Sequence[float], complete: bool
+        self,
+        sources: Sequence[StoreExamples],
+        sites: int,
+        shares: Sequence[float],
+        complete: bool,
+        steps: int = STEPS,
     ) -> None:
         """Each validation predicts about `sites` sites. `complete`: no other data is trained on."""
-        self.runs = [HeldOutRuns(one, STEPS, sites // len(sources)) for one in sources]
+        self.runs = [HeldOutRuns(one, steps, sites // len(sources)) for one in sources]
         self.chooses = complete and all(runs.split == "validation" for runs in self.runs)
         self.baseline_name, self.shares = sources[0].task.baseline, shares
         self.best: Score | None = None

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from phaedra_ar.grid.padding import AVERAGE_POOLS, extended, with_margin
+from phaedra_ar.grid.padding import AVERAGE_POOLS, extended, windowed, with_margin
 from phaedra_ar.grid.spectra import frequencies, with_gains
 
 # Enough for holes some 30 points wide.
@@ -45,7 +45,7 @@ def _from_coarser(sums: Tensor, weights: Tensor, periodic: Sequence[bool]) -> Te
     halves = (AVERAGE_POOLS[rank](x, kernel, ceil_mode=True) for x in (sums, weights))
     coarse = with_margin(_from_coarser(next(halves), next(halves), periodic), 1, periodic)
     finer = F.interpolate(coarse, scale_factor=2, mode=_INTERPOLATIONS[rank])
-    return torch.lerp(finer[(..., *(slice(2, 2 + n) for n in size))], means, weights)
+    return torch.lerp(windowed(finer, (slice(2, 2 + n) for n in size)), means, weights)
 
 
 def inpaint(fields: Tensor, periodic: Sequence[bool]) -> Tensor:

@@ -1,6 +1,6 @@
 """Margins around fields, which wrap around a periodic axis and repeat the edge of any other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -49,6 +49,12 @@ def with_margin(fields: Tensor, width: int, periodic: Sequence[bool]) -> Tensor:
     for dim, wraps in enumerate(periodic, -len(periodic)):
         fields = extended(fields, dim, width, width, wraps)
     return fields
+
+
+def windowed(fields: Tensor, window: Iterable[slice]) -> Tensor:
+    """Takes a slice along each of the last axes."""
+    index: Any = (..., *window)
+    return fields[index]
 
 
 def per_channel(values: Tensor, rank: int) -> Tensor:

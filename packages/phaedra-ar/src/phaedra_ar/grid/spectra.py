@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from phaedra_ar.grid.caching import derived
-from phaedra_ar.grid.padding import constant, taken
+from phaedra_ar.grid.padding import constant, taken, windowed
 
 # On a CPU, matrix products beat the FFT up to this many points a side.
 _LONGEST_BY_PRODUCTS = 48
@@ -97,4 +97,4 @@ def with_gains(fields: Tensor, gains: Tensor, periodic: Sequence[bool]) -> Tenso
     whole = mirrored(fields, periodic).movedim(1, -1)
     response = F.pad(gains.movedim(0, -1)[..., None], (0, 1)).contiguous()
     result = filtered(whole, response, whole.shape[1:-1]).movedim(-1, 1)
-    return result[(..., *map(slice, fields.shape[2:]))]
+    return windowed(result, map(slice, fields.shape[2:]))

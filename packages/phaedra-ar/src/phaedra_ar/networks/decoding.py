@@ -13,7 +13,7 @@ from phaedra_ar.tokens.layout import SequenceLayout
 
 def whole_frames_first(
     model: Any,
-    input_ids: Tensor,
+    input_ids: Any,
     logits_processor: Any,
     stopping_criteria: Any,
     generation_config: GenerationConfig,
@@ -35,8 +35,10 @@ def whole_frames_first(
     while len(frames) < math.ceil(length / layout.frame_length):
         context = torch.stack(frames[-model.config.context :], 1)
         quantiles = _uniform(model, layout, len(context)) if generation_config.do_sample else None
-        arguments = (layout, options.get("parameters"), None, "mode", quantiles)
-        frames.append(next_frame(model.network, context, *arguments, logits_processor or None))
+        told, warp = options.get("parameters"), logits_processor or None
+        frames.append(
+            next_frame(model.network, context, layout, told, None, "mode", quantiles, warp)
+        )
     return layout.to_sequence(torch.stack(frames, 1))[:, :length]
 
 

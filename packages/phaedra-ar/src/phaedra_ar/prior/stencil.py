@@ -23,7 +23,14 @@ from torch.nn import functional as F
 from phaedra_ar.errors import SurrogateError
 from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.holes import fill_holes, inpaint
-from phaedra_ar.grid.padding import CONVOLUTIONS, extended, per_channel, taken, with_margin
+from phaedra_ar.grid.padding import (
+    CONVOLUTIONS,
+    extended,
+    per_channel,
+    taken,
+    windowed,
+    with_margin,
+)
 from phaedra_ar.grid.poles import Poles
 from phaedra_ar.prior import motion
 from phaedra_ar.prior.base import Estimate
@@ -58,6 +65,7 @@ class PriorShape:
         season: The same for the time of year.
         day_share, year_share: The time step, in days and in years.
         forcings: The places of the parameters that change in time and shift the climatology.
+        forcings_jump: Some jump from frame to frame, so earlier frames get terms of their own.
         reverts: Departures from the climatology die away, as those of the weather do.
         reacts: It has a `Reaction`.
         moves: The frames are first moved along their optical flow.
@@ -83,6 +91,7 @@ class PriorShape:
     season: tuple[int, ...] = ()
     year_share: float = 0.0
     forcings: tuple[int, ...] = ()
+    forcings_jump: bool = False
     reverts: bool = False
     reacts: bool = False
     moves: bool = False
@@ -113,7 +122,7 @@ class PriorShape:
 
     @property
     def climatology_terms(self) -> int:
-        forced = 2 * len(self.forcings) + bool(self.forcings)
+        forced = len(self.forcings) + self.forcings_jump * (1 + len(self.forcings))
         return self.has_normals * (1 + self.harmonic_terms + forced)
 
 
@@ -135,6 +144,8 @@ class Terms(NamedTuple):
 class LinearPrior(nn.Module):
     """Its tensors are buffers: `phaedra_ar.prior.fitting` sets them, and training leaves them."""
 
+    conserved: Sequence[int]
+    forcings: Sequence[int]
     stencil: Tensor
     point: Tensor
     normals: Tensor
@@ -179,7 +190,7 @@ class LinearPrior(nn.Module):
         The local time at the part's first point is ahead of the grid's by the angle `day_offset`.
         """
         part = copy.copy(self)
-        part._buffers = self._buffers | {"normals": self.normals[(..., *window)]}
+        part._buffers = self._buffers | {"normals": windowed(self.normals, window)}
         part.shape, part.conserved = replace(self.shape, conserved=()), ()
         part.poles, part.day_offset = None, day_offset
         return part
@@ -188,7 +199,7 @@ class LinearPrior(nn.Module):
         return (inpaint if self.shape.inpaints else fill_holes)(context, periodic)
 
     def moved(self, context: Tensor, periodic: Sequence[bool]) -> Tensor:
-        if not self.shape.moves:
+        if not self.shape.moves or context.shape[1] < 2:
             return context
         givens, predicted = context[:, :, : self.shape.givens], context[:, :, self.shape.givens :]
         with full_precision(context.device):
@@ -209,9 +220,9 @@ class LinearPrior(nn.Module):
             angles = (phase[:, None] + 2 * math.pi * share * steps)[..., None] * orders
             terms += [angles.sin(), angles.cos()]
         if shape.forcings:
-            # The earlier frames go with the new forcing in another way than the new frame does.
             forcings = taken(values, 1, shape.forcings)[:, None] * terms[0]
-            terms += [torch.cat([terms[0], forcings], -1) * (steps < 0)[:, None], forcings]
+            earlier = torch.cat([terms[0], forcings], -1) * (steps < 0)[:, None]
+            terms += [earlier, forcings] if shape.forcings_jump else [forcings]
         return torch.cat(terms, -1)
 
     def _excess(self, parameters: Tensor) -> Tensor:
@@ -230,17 +241,18 @@ class LinearPrior(nn.Module):
     def terms(self, context: Tensor, givens: Tensor, parameters: Tensor) -> Terms:
         """Reads a `context` [B, K, C, *grid] without holes, and the new frame's `givens`."""
         shape, climatology, frames = self.shape, None, context.shape[1]
-        # The oldest frame stands in for any that are missing.
-        context = taken(context, 1, [max(frames - lag, 0) for lag in range(shape.context, 0, -1)])
+        lags = [max(frames - lag, 0) for lag in range(shape.context, 0, -1)]
         forcing = [givens - context[:, -1, : shape.givens]] if shape.givens else []
         point = [torch.ones_like(context[:, :1])]
         if shape.has_normals:
             if context.shape[3:] != self.normals.shape[2:]:
                 raise SurrogateError(f"The model knows each point of a grid {shape.size}. Use it.")
-            basis = self.climatology_basis(parameters, shape.context + 1)
+            basis = self.climatology_basis(parameters, frames + 1)
             usual = (basis @ self.normals.flatten(1)).unflatten(-1, context.shape[2:])
             context, climatology = context - usual[:, :-1], usual[:, -1]
             point += [usual[:, -1:], usual[:, -1:] - usual[:, -2:-1]]
+        # The oldest frame stands in for any that are missing.
+        context = taken(context, 1, lags)
         newest = context[:, -1]
         if shape.context > 2:
             point.append(newest[:, None] - context[:, :-2])

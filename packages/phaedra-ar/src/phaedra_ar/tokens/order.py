@@ -51,8 +51,8 @@ def site_order(grid: tuple[int, ...], coarse_to_fine: bool, device: torch.device
         numbers = torch.where(is_new, 1 + (halving + 1) * len(grid) - odd, numbers)
     numbers, rows = numbers.sort(stable=True)
     ends = accumulate(numbers.unique(return_counts=True)[1].tolist(), initial=0)
-    tables = (x.to(device) for x in (rows, rows.argsort(), numbers))
-    return SiteOrder(*tables, [slice(*pair) for pair in pairwise(ends)])  # type: ignore[call-arg]
+    passes = [slice(*pair) for pair in pairwise(ends)]
+    return SiteOrder(rows.to(device), rows.argsort().to(device), numbers.to(device), passes)
 
 
 @lru_cache(16)

@@ -38,6 +38,7 @@ def forcing_values(description: Description, name: str, like: Description) -> np
             f"{own} has the units {given}, which do not convert to the training data's, {units}. "
             "Give it in those units or, if the attribute is wrong, correct it."
         )
-    sizes = {**description.samples, description.time_dim: array.sizes[description.time_dim]}
+    time = str(description.time_dim)
+    sizes = {**description.samples, time: array.sizes[time]}
     values = array.set_dims(sizes).values.astype(float)
     return conversion.apply(values).reshape(-1, values.shape[-1])

@@ -83,7 +83,7 @@ def _coordinates(each: Sequence[Points], description: Description, axis: Axis) -
         _padded((one.mesh.places if mesh.on_sphere else one.mesh.points)(one.location), axis.size)
         for one in distinct
     ]
-    numbers = dict(zip(distinct, range(len(places)), strict=True))
+    numbers: dict[object, int] = {one: number for number, one in enumerate(distinct)}
     shape = tuple(description.samples.values())
     table = xr.Variable(description.samples, np.reshape([numbers[p] for p in each], shape))
     for dim in description.samples:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from einops import rearrange
@@ -31,7 +31,7 @@ from phaedra_ar.grid.patches import (
     spread_offsets,
     window_taper,
 )
-from phaedra_ar.grid.poles import Poles
+from phaedra_ar.grid.poles import Kind, Poles
 from phaedra_ar.prior.base import Estimate, Prior
 from phaedra_ar.prior.in_context import InContextPrior
 from phaedra_ar.prior.stencil import LinearPrior, PriorShape
@@ -43,6 +43,7 @@ RECENT_CHANGES = 3
 _DETAIL_GAIN = 3
 # The network reads one patch beyond each pole.
 _POLAR_ROWS = PATCH_SIDES[2]
+# The largest state of the network of a dated series.
 _SERIES_RADIUS = 1.0
 _BY_VARIABLE = ("read_level", "read_more", "write", "write_error")
 
@@ -57,7 +58,7 @@ class Input(IntEnum):
 
 
 # How the inputs that are not changes continue across a pole.
-_KINDS: dict[int, Any] = {Input.HOLES: "scalars", Input.CLIMATOLOGY: "levels"}
+_KINDS: dict[int, Kind] = {Input.HOLES: "scalars", Input.CLIMATOLOGY: "levels"}
 
 
 class Draft(NamedTuple):
@@ -171,7 +172,11 @@ class Drafter(nn.Module):
         if tuned := noise is not None and self.config.reads_noise:
             read.append(torch.as_tensor(noise))
         if poles := prior.poles:
-            kinds = ["levels", *(_KINDS.get(one, "changes") for one in inputs), "scalars"]
+            kinds: list[Kind] = [
+                "levels",
+                *(_KINDS.get(one, "changes") for one in inputs),
+                "scalars",
+            ]
             read = [
                 poles.across(x, _POLAR_ROWS, kind) for x, kind in zip(read, kinds, strict=False)
             ]
@@ -327,4 +332,4 @@ def _written_by(state: Tensor, matrix: Tensor, bias: Tensor, shape: tuple[int, .
 
 
 def _mean(parts: Sequence[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.stack(parts).mean(0)
+    return parts[0] if len(parts) == 1 else torch.stack(tuple(parts)).mean(0)

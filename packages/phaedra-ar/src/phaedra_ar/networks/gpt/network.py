@@ -4,6 +4,7 @@
 
 The frame transformer reads the context once, and says where each new amplitude lies and how sure
 that is. Sites are then drawn from coarse to fine. Each sees how far the amplitudes around it fell
+from phaedra_ar.grid.padding import windowed
 from those first guesses, so that a sampled frame is coherent. The site transformer predicts the
 site's own tokens in turn: for each variable the amplitude, and then the morphology.
 """
@@ -20,7 +21,7 @@ from phaedra_ar.blocks.frame import FrameTransformer
 from phaedra_ar.blocks.layers import NameEmbedding, ZeroLinear, within_radius
 from phaedra_ar.blocks.site import SiteTransformer
 from phaedra_ar.configuration import PhaedraARConfig, places_of
-from phaedra_ar.grid.padding import extended, with_margin
+from phaedra_ar.grid.padding import extended, windowed, with_margin
 from phaedra_ar.grid.patches import from_patches, to_patches
 from phaedra_ar.networks.base import SiteStates, TokenNetwork
 from phaedra_ar.networks.conditions import as_conditions
@@ -127,7 +128,7 @@ class GPT(TokenNetwork):
     def _told(self, parameters: Tensor | None, layout: SequenceLayout, like: Tensor) -> Tensor:
         """The parameters as vectors [B, *merged grid or ones, D]."""
         values = as_conditions(parameters, layout, self.config, like)
-        values = values[(..., *(slice(None, None, side) for side in self.merged))]
+        values = windowed(values, (slice(None, None, side) for side in self.merged))
         directions = self.condition(places_of(layout.parameters, self.config.parameter_names))
         return values.movedim(1, -1).to(directions) @ directions[:, 0]
 
@@ -141,7 +142,7 @@ class GPT(TokenNetwork):
     def _split(self, x: Tensor, layout: SequenceLayout) -> Tensor:
         """Gives each of the merged sites its part of the last axis."""
         fields = from_patches(x.unflatten(-1, (-1, math.prod(self.merged))), self.merged)
-        return fields[(..., *map(slice, layout.grid))].movedim(1, -1)
+        return windowed(fields, map(slice, layout.grid)).movedim(1, -1)
 
     def informed(
         self, sites: SiteStates, frame: Tensor, layout: SequenceLayout, chosen: Tensor | slice

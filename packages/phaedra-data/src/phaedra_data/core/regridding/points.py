@@ -47,7 +47,7 @@ class GridPoints:
     def weights(self) -> np.ndarray:
         """The relative size of each cell."""
         widths = [
-            abs(np.gradient(axis.values)) if is_stretched(axis) else np.ones(axis.size)
+            abs(np.gradient(axis.values or ())) if is_stretched(axis) else np.ones(axis.size)
             for axis in self.grid.axes
         ]
         sizes = np.prod(np.meshgrid(*widths, indexing="ij"), 0)

@@ -85,7 +85,9 @@ def load_regridding(grid: Grid, file: Path) -> Regridding | None:
     meshes = [
         Mesh(
             arrays["nodes"][i].reshape(-1, 3),
-            *(arrays[name][i] for name in ("types", "offsets", "connectivity")),
+            arrays["types"][i],
+            arrays["offsets"][i],
+            arrays["connectivity"][i],
             **stated,
             coordinates=coordinates.get(i),
         )

@@ -125,6 +125,8 @@ def _why_no_field(array: xr.Variable, roles: Roles, rank: int) -> str:
         return RoutineRemark("it is one number; $parameters can read it", parameters=...)
     if any(roles[dim] == "cells" for dim in dims):
         return Remark("it is an unstructured list of cells; interpolate it to a regular grid")
+    if {"time"} <= {roles[dim] for dim in dims} <= {"time", "sample"}:
+        return RoutineRemark("it is a series along time; train-ar $given takes it", given=...)
     sizes = ", ".join(f"{dim}={size}" for dim, size in array.sizes.items())
     kind = RoutineRemark if array.ndim == 1 or is_unnamed(array) else Remark
     for other in () if is_unnamed(array) else (2, 3, 1):

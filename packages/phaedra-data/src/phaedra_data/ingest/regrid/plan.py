@@ -180,8 +180,8 @@ class Plan:
                     break
                 graded = replace(regridding, too_graded=True)
                 return replace(source, description=replace(source.description, regridding=graded))
-            pairs = zip(targets.grid_of(self.extents, sizes).axes, old.grid.axes, strict=True)
-            grid = Grid(tuple(replace(new, periodic=axis.periodic) for new, axis in pairs))
+            axes = zip(targets.grid_of(self.extents, sizes).axes, old.grid.axes, strict=True)
+            grid = Grid(tuple(replace(new, periodic=axis.periodic) for new, axis in axes))
             known = targets.axis_coordinates(grid, old.coordinates).coords
             coordinates = old.coordinates.drop_dims(grid.dims, errors="ignore").assign_coords(known)
             tried = replace(tried, description=replace(old, grid=grid, coordinates=coordinates))

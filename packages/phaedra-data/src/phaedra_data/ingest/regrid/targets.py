@@ -67,12 +67,14 @@ def grid_extents(grid: Grid) -> list[Extent]:
         direction = -1 if (np.diff(order) < 0).all() else 1
         edges = cell_edges(centres, number == latitude_axis(grid))
         if not is_stretched(axis):
-            extents.append(Extent(axis, *edges[[0, -1]][::direction], centred=True))
+            low, high = edges[[0, -1]][::direction]
+            extents.append(Extent(axis, low, high, centred=True))
             continue
         ends, finest = (edges if axis.periodic else centres)[[0, -1]], np.diff(centres).min()
         size = min(round(np.ptp(ends) / finest) + (not axis.periodic), _OVERSAMPLING * axis.size)
         size = min(size, limits.MAX_SIDE if grid.rank > 1 else limits.MAX_LINE)
-        extents.append(Extent(replace(axis, size=size), *ends[::direction], axis.periodic, finest))
+        low, high = ends[::direction]
+        extents.append(Extent(replace(axis, size=size), low, high, axis.periodic, finest))
     return extents
 
 
