@@ -108,6 +108,7 @@ def test_sources_differ_in_time_step_statistics_and_variables(phaedra, drifting)
         assert curves["forecast"][0] < 0.6 * curves["persistence"][0], name
 
 
+@pytest.mark.slow
 def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_context(
     phaedra, trained, drifting
 ):
@@ -129,6 +130,7 @@ def test_pretraining_on_unnamed_data_forecasts_unknown_variables_from_their_cont
         tuned.forecast(unseen, 1)
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_law_that_is_most_like_its_data(phaedra, trained, drifting):
     def bent(sign, seed):
         """Each step adds a square, which no linear path can."""
@@ -195,6 +197,7 @@ def test_an_input_that_has_members_keeps_them(trained, drifting):
     assert forecast.u.dims[:2] == ("member", "ensemble_member") and forecast.u.shape[:2] == (2, 3)
 
 
+@pytest.mark.slow
 def test_llama_trains_and_forecasts_through_the_same_commands(phaedra, drifting):
     runs = drifting(1, frames=3)[["u"]].isel(x=slice(8), y=slice(8))
     runs.to_netcdf("in.nc")

@@ -93,6 +93,7 @@ def test_a_draft_hands_on_the_tokens_that_rollout_gives(trained, drifting):
 
 
 @pytest.mark.parametrize("size", [(64,), (4, 8, 8)])
+@pytest.mark.slow
 def test_it_takes_other_ranks_with_givens_parameters_and_uneven_steps(phaedra, size):
     rates, times = np.linspace(0.5, 1.5, 24), np.array([0, 1, 1.5, 3, 3.7, 4.7])
     source, dims = waves(24, 1, *size), ("sample", "time", *"xyz"[: len(size)])
@@ -105,12 +106,13 @@ def test_it_takes_other_ranks_with_givens_parameters_and_uneven_steps(phaedra, s
     data = xr.Dataset(fields, {"time": times}, {"boundary": "periodic"})
     with pytest.warns(UserWarning, match="uneven"):
         ps.encode(data, "store", rank=len(size), parameters="rate")
-        model = ps.train_ar("store", "model", network="gpt", steps=120)
+        model = ps.train_ar("store", "model", network="gpt", steps=200)
         after = model.forecast(data.isel(sample=[2, 18]), leads=[1.4], start=2).u.values[:, 0]
     change = 1.4 * rates[[2, 18]].reshape(2, *[1] * len(size)) * source[[2, 18], 0]
     assert abs(after - grown[[2, 18], 2] - change).mean() < 0.4 * abs(change).mean()
 
 
+@pytest.mark.slow
 def test_the_example_trains_a_model_of_ones_own(trained, monkeypatch):
     script = Path(__file__).parents[1] / "examples/own_language_model.py"
     monkeypatch.setattr("sys.argv", [str(script), str(trained / "tokens"), "6"])

@@ -16,6 +16,7 @@ def options(flags):
     return parsed_arguments(f"--out out --size smoke --jobs 1 --seeds 1 {flags}".split())
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_scores_and_goes_on_where_it_stopped(phaedra):
     reproduce(options("--parts amplitudes"))
     results, name = Path("out/results.md").read_text(), "paper-4x4-density-4-32-0"

@@ -104,7 +104,11 @@ def test_a_model_that_reads_ids_warns_of_a_runaway_too(phaedra, trained, driftin
 
 def test_both_states_forecast_and_tokens_are_the_rounded_draft(trained, drifting):
     model, given = ps.Forecaster.from_pretrained(trained / "model"), drifting(1, seed=3)
-    fields, tokens = (model.forecast(given, 1, state=state).u for state in ("fields", "Tokens"))
+    # Tokens start from the first frame's tokens.
+    codec = ps.TokenStore(trained / "tokens").codec
+    start = codec.decode_frames(codec.encode_frames(np.stack([given.u, given.rho], 2)))
+    decoded = given.copy(data={"u": start[:, :, 0], "rho": start[:, :, 1]})
+    fields, tokens = model.forecast(decoded, 1).u, model.forecast(given, 1, state="Tokens").u
     rounded = model.tokenizer.round_trip(fields.values, *model.description.statistics["u"], True)[1]
     assert abs(tokens - rounded.numpy()).mean() < 0.1 * abs(tokens - fields).mean()
     assert model.sources[0].state == "fields"

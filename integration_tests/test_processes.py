@@ -71,7 +71,9 @@ def test_fsdp_trains_and_resumes_to_whole_weights(phaedra, port):
     trainings = [f"{command} --out {name}" for name, command in TRAININGS.items()]
     # The paper's rate is constant, so a longer run can go on from a finished one.
     first_part = trainings[-1].replace("--steps 3", "--steps 2")
-    launch("fsdp", port, *trainings[:-1], first_part, f"{trainings[-1]} --resume")
+    gpt = "train-ar tokens --network gpt --steps 8 --out gpt"
+    launch("fsdp", port, gpt, *trainings[:-1], first_part, f"{trainings[-1]} --resume")
+    assert load_file("gpt/model.safetensors")["network.guess.weight"].abs().max() > 0
     for name in TRAININGS:
         assert list(Path(name).glob("checkpoint-*/pytorch_model_fsdp_0"))
         assert_same_as_one_process(phaedra, name)

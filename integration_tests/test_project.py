@@ -1,4 +1,5 @@
 import inspect
+import json
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ import phaedra_stack as ps
 from phaedra_data.simulate import FAMILIES
 from phaedra_stack.api.inputs import READING
 from phaedra_stack.cli.parser import COMMANDS, parse_arguments
+from scripts.benchmarks.regenerate import filled
 
 ROOT = Path(__file__).parents[1]
 MEMBERS = sorted((ROOT / "packages").glob("phaedra-*"))
@@ -48,8 +50,17 @@ def test_help_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
+PAGES = ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+
+
+def test_the_manuals_tables_are_those_of_the_results_file():
+    results = json.loads((ROOT / "docs/results.json").read_text())
+    for page in PAGES:
+        assert filled(text := (ROOT / page).read_text(), results) == text
+
+
 @pytest.mark.parametrize(
-    "page", ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+    "page", [pytest.param(p, marks=[pytest.mark.slow] * ("export" in p)) for p in PAGES]
 )
 def test_the_manuals_examples_run(page, trained, phaedra):
     """They name the files that the `trained` folder has."""

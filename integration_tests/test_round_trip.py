@@ -17,6 +17,7 @@ def scores(file="scores.json"):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_real_files_need_no_flags(phaedra, sample):
     assert "Channels" in phaedra("inspect FILE", FILE=sample).out
     phaedra("encode FILE --out store", FILE=sample)

@@ -27,7 +27,7 @@ def push_surrogate(
     does = f"forecasts {rank}-D fields from {forecaster.context} frame(s)"
     lines = [f"A surrogate that {does if forecasts else _DOES[forecaster.task]}. It knows:\n"]
     for source in forecaster.sources:
-        step, needs = source.description.time_step, [*source.layout.givens, *source.parameters]
+        step, needs = source.description.time_step, [*source.given_names, *source.parameters]
         about = (
             f"{title_of(source.description)}: {source.description.grid}, time step {step or 1:g}"
         )

@@ -87,24 +87,14 @@ class Sequences(Dataset[int]):
         weights = (1.0 + np.arange(count)) ** (-0.5 * layout.coarse_to_fine)
         labelled = min(count, math.ceil(_LABELLED_SITES / len(frames)))
         chosen = rng.choice(count, labelled, replace=False, p=weights / weights.sum())
-        context = self._after_own_steps(frames, parameters, layout)
-        window, sites = torch.cat([context, frames[:, -1:]], 1), torch.from_numpy(chosen)
-        arguments = (window, layout, parameters[:, -1], sites.to(frames.device))
-        return {"objective": lambda network: frame_loss(network, *arguments)}
+        sites = torch.from_numpy(chosen).to(frames.device)
 
-    @torch.no_grad()
-    def _after_own_steps(
-        self, frames: Tensor, parameters: Tensor, layout: SequenceLayout
-    ) -> Tensor:
-        """The context of the last frame. The model predicts those that follow the first context."""
-        context, later = frames.tensor_split([-parameters.shape[1]], 1)
-        # One pass gives nearly the same frame in less time.
-        at_once = replace(layout, coarse_to_fine=False)
-        for frame, told in zip(later.unbind(1)[:-1], parameters.unbind(1), strict=False):
-            givens = frame[..., : len(layout.givens), :]
-            own = next_frame(self.model.network, context, at_once, told, givens)
-            context = torch.cat([context[:, 1:], own[:, None]], 1)
-        return context
+        def objective(network: Any) -> Tensor:
+            context = _after_own_steps(network, frames, parameters, layout)
+            window = torch.cat([context, frames[:, -1:]], 1)
+            return frame_loss(network, window, layout, parameters[:, -1], sites)
+
+        return {"objective": objective}
 
     def _for_stock(self, ids: Tensor, layout: SequenceLayout, rng: Rng) -> dict[str, Any]:
         """Its own loss gets a few positions. Each amplitude is also scored within its stream."""
@@ -124,3 +114,19 @@ class Sequences(Dataset[int]):
         labels = {"labels": ids[:, few], "shift_labels": ids[:, few], "logits_to_keep": few - 1}
         wanted = {"use_cache": False, "output_hidden_states": True, "added_loss": added_loss}
         return {"input_ids": ids} | labels | wanted
+
+
+@torch.no_grad()
+def _after_own_steps(
+    network: Any, frames: Tensor, parameters: Tensor, layout: SequenceLayout
+) -> Tensor:
+    """The context of the last frame. The network predicts those that follow the first context."""
+    context, later = frames.tensor_split([-parameters.shape[1]], 1)
+    # One pass gives nearly the same frame in less time.
+    at_once = replace(layout, coarse_to_fine=False)
+    for frame, told in zip(later.unbind(1)[:-1], parameters.unbind(1), strict=False):
+        own = next_frame(network, context, at_once, told, frame[..., : len(layout.givens), :])
+        context = torch.cat([context[:, 1:], own[:, None]], 1)
+    # The weights that autocast has converted here have no gradient, and must not be used again.
+    torch.clear_autocast_cache()
+    return context
