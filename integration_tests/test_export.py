@@ -126,7 +126,7 @@ def test_a_moving_and_a_global_series_are_exported(phaedra):
     """The export checks each file against the model, and refuses one that differs."""
     noise = np.random.default_rng(0).normal(size=(32, 32))
     start, times = gaussian_filter(noise, 1.5, mode="wrap"), np.arange(40)
-    moved = np.cumsum(np.random.default_rng(1).normal(size=40) / 4 + 2).round().astype(int)
+    moved = np.cumsum(3 * np.sin(times / 5)).round().astype(int)
     frames = np.stack([np.roll(start, shift, 1) for shift in moved])
     plane = xr.Dataset({"u": (("time", "lat", "lon"), frames)}, {"time": times})
     axes = {"lat": np.linspace(-90, 90, 32), "lon": np.arange(32) * 11.25}

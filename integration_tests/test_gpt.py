@@ -96,7 +96,7 @@ def test_a_draft_hands_on_the_tokens_that_rollout_gives(trained, drifting):
 @pytest.mark.slow
 def test_it_takes_other_ranks_with_givens_parameters_and_uneven_steps(phaedra, size):
     rates, times = np.linspace(0.5, 1.5, 24), np.array([0, 1, 1.5, 3, 3.7, 4.7])
-    source, dims = waves(24, 1, *size), ("sample", "time", *"xyz"[: len(size)])
+    source, dims = np.tanh(2 * waves(24, 1, *size)), ("sample", "time", *"xyz"[: len(size)])
     grown = source * np.multiply.outer(rates, times).reshape(24, -1, *[1] * len(size))
     fields = {
         "u": (dims, grown),
@@ -107,9 +107,9 @@ def test_it_takes_other_ranks_with_givens_parameters_and_uneven_steps(phaedra, s
     with pytest.warns(UserWarning, match="uneven"):
         ps.encode(data, "store", rank=len(size), parameters="rate")
         model = ps.train_ar("store", "model", network="gpt", steps=200)
-        after = model.forecast(data.isel(sample=[2, 18]), leads=[1.4], start=2).u.values[:, 0]
-    change = 1.4 * rates[[2, 18]].reshape(2, *[1] * len(size)) * source[[2, 18], 0]
-    assert abs(after - grown[[2, 18], 2] - change).mean() < 0.4 * abs(change).mean()
+        after = model.forecast(data.isel(sample=slice(19)), leads=[1.4], start=2).u.values[:, 0]
+    change = 1.4 * rates[:19].reshape(19, *[1] * len(size)) * source[:19, 0]
+    assert abs(after - grown[:19, 2] - change).mean() < 0.4 * abs(change).mean()
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from scripts.benchmarks.bench import (
 from scripts.measuring import print_header, print_row
 
 # The runs to train on, and the minutes.
-FLOWS = {"ns-gauss": (30, 2), "ce-kh": (30, 3)}
+FLOWS = {"ce-kh": (30, 3)}
 
 
 def flow(bench: Bench, family: str) -> Result:

@@ -25,6 +25,7 @@ PROBLEMS = {
     "ns-128": ("ns-gauss", 128, 40, 6),
     "crp-128": ("ce-crp", 128, 40, 6),
 }
+COMPARED = {"ns-32": list(NETWORKS), "ns-128": ["gpt"], "crp-128": ["draft", "gpt"]}
 # The authors' jumps, in frames, as far as they add up to the same 14.
 JUMPS = (6, 6, 2)
 # The width and the blocks of each size, and the steps of each training.
@@ -90,7 +91,7 @@ def scaled(bench: Bench, width: int, blocks: int, steps: int) -> Result:
 
 
 def main() -> None:
-    pairs = [(p, n) for p in PROBLEMS for n in NETWORKS if n != "llama" or p == "ns-32"]
+    pairs = [(problem, network) for problem in PROBLEMS for network in COMPARED[problem]]
     rows = {f"{problem}-{network}": (problem, network) for problem, network in pairs}
     bench = Bench.from_arguments(__doc__, [*rows, "jumps", "scaling"])
     titles = ["Relative L1 after 1 step, %", "After 14", "Bits a token", "Frames a second"]
@@ -100,7 +101,7 @@ def main() -> None:
         one = bench.cached(f"networks-{name}", partial(scored, bench, problem, network))
         family, side, *_ = PROBLEMS[problem]
         title, (first, *_, last) = f"`{family}`, {side}x{side}", one["errors"]
-        if network == "draft":
+        if network == COMPARED[problem][0]:
             print_row(
                 title, "Persistence", "", one["persistence"][0], one["persistence"][-1], "", ""
             )

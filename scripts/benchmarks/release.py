@@ -16,7 +16,7 @@ from scripts.benchmarks.apebench_data import SCENARIOS
 from scripts.benchmarks.bench import Bench, Result, training_cell
 from scripts.measuring import ROOT, environment_of, print_header, print_row, released_checkout
 
-MINUTES, ROWS = 1, ("burgers-1d", "ks-1d", "ks-32")
+MINUTES, ROWS = 1, ("burgers-1d", "ks-32")
 # It uses only what both manuals show.
 PROGRAM = """
 import json, os, sys, time

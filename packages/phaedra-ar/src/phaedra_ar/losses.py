@@ -124,4 +124,6 @@ def frame_loss(
     if not isinstance(network, GPT):
         return loss[:, count:].mean()
     alone = network.amplitude.token_loss(network.first_guesses(sites), new[..., 0], balanced=False)
-    return alone[..., count:].mean() + loss[:, count:].mean()
+    # A site with a wide distribution has a small gradient, and would stay as poor as it is.
+    scales = sites.anchors[..., count:, 1].detach().exp()
+    return (alone[..., count:] * scales / scales.mean()).mean() + loss[:, count:].mean()

@@ -64,7 +64,7 @@ def set_climatology(prior: LinearPrior, examples: StoreExamples, splits: Sequenc
 def learnt_splits(examples: StoreExamples, drafts: bool) -> list[str]:
     """The newest frames tell most of a series' trend, so its climatology gets them in the end."""
     trained = examples.data.trained
-    is_single = len(trained.description.lengths) == 1
+    is_single = len(trained.description.lengths) == 1 and examples.task.in_time
     follows_time = drafts and (trained.has_clock or trained.forcing_series)
     return ["train", "validation"] if follows_time and is_single else ["train"]
 

@@ -21,7 +21,8 @@ def fit_climatology(
     """The batches hold `count` examples in the order of time.
 
     A few years of weather leave noise in each harmonic. So the two halves of the examples are also
-    fitted apart, and a harmonic keeps only the share of itself on which they agree.
+    fitted apart, and a harmonic keeps only the share of itself on which they agree. A map keeps
+    all, since its variables share that noise and it learns from their difference.
     """
     grams: list[Tensor] = [torch.zeros(())] * 2
     moments, seen = list(grams), 0
@@ -36,7 +37,7 @@ def fit_climatology(
             moments[half] = moments[half] + (design.T @ fields).double()
         seen += len(frames)
     weights = _solved(grams[0] + grams[1], moments[0] + moments[1], prior)
-    if harmonics := prior.shape.harmonic_terms:
+    if harmonics := prior.shape.harmonic_terms * in_time:
         a, b = (_solved(*one, prior)[1 : 1 + harmonics] for one in zip(grams, moments, strict=True))
         agreement = (a * b).sum(-1) / ((a + b) / 2).square().sum(-1)
         weights[1 : 1 + harmonics] *= agreement.nan_to_num().clamp(0, 1)[..., None]
