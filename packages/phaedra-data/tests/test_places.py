@@ -49,7 +49,7 @@ def test_files_in_two_directions_join(tmp_path, region, save, whole, order):
 
 @pytest.mark.parametrize("degrees", [1, 40])
 def test_another_region_is_refused_or_a_sample(tmp_path, region, save, whole, degrees):
-    other = region.assign_coords(phi=region.phi + degrees)
+    other = region.assign_coords(phi=region.phi.copy(data=region.phi.values + degrees))
     with pytest.raises(DataError, match=r"grids disagree.*latitudes 20 to 31.4"):
         open_source(region).description.align(open_source(other).description, "The input")
     with pytest.raises(DataError, match="grids disagree"):

@@ -55,7 +55,7 @@ def save_regridding(regridding: Regridding, grid: Grid, file: Path) -> None:
                 array[:], array.counts = values, [len(one) for one in arrays]
     for i, holder in enumerate(holders):
         if holder.coordinates is not None:
-            _plain(holder.coordinates).to_netcdf(file, "a", group=f"{_GROUP}/{i}")
+            _plain(holder.coordinates).to_netcdf(file, "a", group=f"{_GROUP}/{i}", engine="netcdf4")
 
 
 def _plain(coordinates: xr.Dataset) -> xr.Dataset:
