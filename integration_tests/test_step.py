@@ -74,6 +74,18 @@ def test_the_network_learns_what_the_prior_cannot(nonlinear):
     assert learnt < 0.6 * linear
 
 
+def test_far_beyond_the_training_data_the_correction_stops_growing(nonlinear):
+    step, start = nonlinear.stepper(), torch.tensor(blobs(2, 1)[:, None, None])
+    writer = nonlinear.model.network.drafter.write.weight
+    with torch.no_grad():
+        whole, kept = [step(factor * start) for factor in (1, 1000)], writer.clone()
+        writer.zero_()
+        usual, wild = (rms(x - step(k * start)) for x, k in zip(whole, (1, 1000), strict=True))
+        writer.copy_(kept)
+    # Products of fields would have grown a million times.
+    assert wild < 100 * usual
+
+
 def test_a_stiff_reaction_is_learnt_before_the_first_step_of_training(phaedra):
     def igniting(u):
         return np.tanh(4 * (u - 0.5)) + 0.2 * u

@@ -33,7 +33,7 @@ from phaedra_stack.training.surrogate.members import fitted_correlations, tune_m
 from phaedra_stack.training.surrogate.plan import Plan
 from phaedra_stack.training.surrogate.planning import planned
 from phaedra_stack.training.surrogate.prior import fitted_prior
-from phaedra_stack.training.surrogate.stability import with_envelope_if_needed
+from phaedra_stack.training.surrogate.stability import largest_state, with_envelope_if_needed
 from phaedra_stack.training.surrogate.token_head import fit_token_head
 from phaedra_stack.training.surrogate.validation import SHARES, Validation
 from phaedra_stack.training_data import TrainingData
@@ -237,6 +237,9 @@ def _finish_draft(
 ) -> list[TrainedSource]:
     """Tunes the members, bounds rollouts that need it, and fits the token head and climatology."""
     count, sites = len(sources), plan.sites(*_MEASURED)
+    # A foundation model's sources are only a part of what it has to take.
+    if not (plan.unnamed or plan.laws):
+        model.config.largest_state = largest_state(model, sources)
     sources = [one.of_source(physics.with_dry_thresholds(model, one, sites)) for one in sources]
     tuning = plan.stage(0.45, steps_share=0.1, most_steps=600 * count)
     sources = tune_members(model, sources, sites, tuning, plan.settings.seed)

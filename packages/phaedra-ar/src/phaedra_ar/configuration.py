@@ -72,6 +72,8 @@ class PhaedraARConfig(PreTrainedConfig):
         patches_overlap: Each site of a draft writes to half of its neighbours' patches too.
             Otherwise a forecast averages several passes with shifted patches.
         reads_noise: The draft has weights that make members of noise.
+        largest_state: The root mean square at which a trained draft's state is cut off at each
+            site. Its products of fields would explode on an input far beyond the training data.
         linear_paths: The `PriorShape` of each training source of a model that drafts.
         task: What it was trained for: `forecast`, `map` or `fill`.
         reads_unnamed: It has learnt to read an unknown source's dynamics from the context.
@@ -115,6 +117,7 @@ class PhaedraARConfig(PreTrainedConfig):
     merged_sites: list[int] = field(default_factory=list)
     patches_overlap: bool = False
     reads_noise: bool = False
+    largest_state: float | None = None
     linear_paths: list[dict[str, Any]] = field(default_factory=list)
     task: str = "forecast"
     reads_unnamed: bool = False

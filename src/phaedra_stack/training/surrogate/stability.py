@@ -1,7 +1,7 @@
-"""Gives a model an envelope if its long rollouts gain energy that the data never had."""
+"""Keeps a draft from blowing up: by a limit on its network, and where needed by an envelope."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice, repeat
@@ -25,6 +25,24 @@ _ENERGY_ROOM, _RANGE_ROOM, _BLOWN_UP = 1.1, 0.1, 1.5
 _CHECKED_RUNS, _CHECKED_FRAMES = 8, 5
 # Up to this many sites, more runs at once take hardly longer than one.
 _SITES = 256
+# The network's state is measured on this many sites, and may later be larger by this factor.
+_MEASURED_SITES, _STATE_ROOM = 2**16, 1.1
+
+
+@torch.no_grad()
+def largest_state(model: Any, sources: Sequence[StoreExamples]) -> float:
+    """A little more than the frame transformer gives at any site of a sample of training steps."""
+    sizes: list[float] = []
+
+    def note(module: Any, inputs: Any, state: Tensor) -> None:
+        sizes.append(float(state.square().mean(-1).max().sqrt()))
+
+    with model.network.drafter.frame.register_forward_hook(note):
+        for examples in sources:
+            count = _MEASURED_SITES // sites_of(examples.size) // examples.crops_a_frame
+            for batch in examples.spread(max(2, count), starts=True, augmented=True):
+                examples.step(model.network, batch)(batch.context, next(batch.conditions()))
+    return _STATE_ROOM * max(sizes)
 
 
 @torch.no_grad()

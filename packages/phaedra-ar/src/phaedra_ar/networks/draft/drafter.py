@@ -256,7 +256,11 @@ class Drafter(nn.Module):
         *gains, last_gain = self._gains(embedded)
         if embedded.shape[1:] != last_gain.shape[1:]:
             embedded = F.interpolate(embedded.movedim(-1, 1), x.shape[1:-1]).movedim(1, -1)
-        return self.frame((x + embedded)[:, None], patching.wraps, gains) * last_gain
+        state = self.frame((x + embedded)[:, None], patching.wraps, gains)
+        if largest := self.config.largest_state:
+            squares = state.square().mean(-1, keepdim=True)
+            state = state * (squares / largest**2).clamp(min=1).rsqrt()
+        return state * last_gain
 
     def _written(
         self, state: Tensor, names: Sequence[int], patching: Patching, error: bool, shifted: bool
