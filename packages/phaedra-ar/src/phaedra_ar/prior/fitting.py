@@ -1,5 +1,6 @@
 """Sets a prior's weights and scales from examples, by ridge regression."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from itertools import product
@@ -20,12 +21,11 @@ FITTED_POINTS, REACTION_POINTS = 2**16, 2**14
 # The steps of a reaction's trial and of its fit, and the share of the error that it must get under.
 _REACTION_FIT = (20, 400, 0.75)
 # In deviations. The stencil is fitted as if its input had white noise, so that it damps what the
-# data lack. It takes the least of these at which no disturbance grows faster than `_MOST_GROWTH`,
-# unless that multiplies its error by over `_MOST_COST`. The rest is left to the network.
+# data lack. It takes the least of these at which no disturbance grows, since a network cannot learn
+# to damp waves that its training never shows. If that multiplies its error by over `_MOST_COST`,
+# it takes the slowest growth that it can afford.
 _ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
-_MOST_GROWTH, _MOST_COST, _GROWTH_STEPS = 1.1, 1.1, 16
-# The same two limits for a prior that reverts to its climatology.
-_REVERTING = (1.0, 1.5)
+_MOST_COST, _MOST_COST_TO_REVERT, _GROWTH_STEPS = 1.1, 1.5, 16
 _LEAST_SCALE = 1e-3
 
 
@@ -139,7 +139,8 @@ class Regression:
         equations = [self._equations(channel, x) for channel, x in enumerate(offered.T)]
         inputs, changes = [b.inputs for b in self.whole], [b.change for b in self.whole]
         edges = [EdgeRegression(prior, a, inputs, changes, self.periodic) for a in shape.edges]
-        most_growth, most_cost = _REVERTING if shape.reverts else (_MOST_GROWTH, _MOST_COST)
+        most_cost = _MOST_COST_TO_REVERT if shape.reverts else _MOST_COST
+        slowest = math.inf
         for noise in _ASSUMED_NOISES:
             solutions = (one.solve(noise, self._erasing(c, one)) for c, one in enumerate(equations))
             tried = torch.cat(list(solutions), 1).T.float()
@@ -150,8 +151,10 @@ class Regression:
                 affordable = most_cost * errors
             elif (errors / affordable).mean() > 1:
                 break
-            weights, scale, kept = tried, errors, deepcopy(prior.state_dict())
-            if not repeated or self._growth() <= most_growth:
+            growth = self._growth() if repeated else 0.0
+            if noise == _ASSUMED_NOISES[0] or growth < slowest:
+                weights, scale, kept, slowest = tried, errors, deepcopy(prior.state_dict()), growth
+            if growth <= 1:
                 break
         prior.load_state_dict(kept)
         prior.scale.copy_(scale)
