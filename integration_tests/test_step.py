@@ -10,7 +10,9 @@ import xarray as xr
 from transformers import TrainerCallback
 
 import phaedra_stack as ps
+from phaedra_ar.batch import Conditions
 from phaedra_data import DataWarning
+from phaedra_stack.surrogate.steps import draft_step
 from phaedra_stack.training.data import batches, crops, decoded
 
 
@@ -156,16 +158,45 @@ def test_growth_and_decay_go_on_beyond_the_training_range(phaedra, factor):
     assert rms(last - truth[:, -1]) < 0.1 * rms(truth[:, -1])
 
 
-def test_an_envelope_is_chosen_only_where_long_rollouts_blow_up(phaedra):
-    class Amplifier(TrainerCallback):
-        def on_train_begin(self, args, state, control, model, **_):
-            model.network.drafter.paths[0].stencil[0, 0, 0, 3, 3] += 0.1
+class Amplifier(TrainerCallback):
+    def on_train_begin(self, args, state, control, model, **_):
+        model.network.drafter.paths[0].stencil[0, 0, 0, 3, 3] += 0.1
 
+
+def test_an_envelope_is_chosen_only_where_long_rollouts_blow_up(phaedra):
     runs = as_runs(u=evolved(blobs(8, 0), 6, shifted))
     assert model_of(runs, {"split": "train"}, steps=20).sources[0].envelope is None
     model = ps.train_ar("store", "unstable", steps=20, learning_rate=1e-9, callbacks=[Amplifier()])
     last = model.forecast(runs, 200).u.isel(time=-1)
     assert 0 < last.var(["x", "y"]).max() <= 1.11 * runs.u.var(["x", "y"]).max()
+
+
+def test_no_envelope_holds_back_what_still_grows_when_the_runs_end(phaedra):
+    """A large wave dies at once, so the variance first falls, while short ones go on growing."""
+    phases, steps = np.random.default_rng(0).random((2, 8, 1, 1, 1)), np.arange(31)[:, None, None]
+    long, short = (
+        np.sin(2 * np.pi * (waves * np.arange(16) / 16 + phase)) * np.ones((16, 1))
+        for waves, phase in zip((1, 3), phases, strict=True)
+    )
+    truth = 3 * 0.3**steps * long + 0.5 * 1.1**steps * short
+    model = model_of(as_runs(u=truth[:, :10]), steps=60)
+    assert model.sources[0].envelope is None
+
+
+def test_a_held_mean_does_not_let_the_draft_drift(phaedra):
+    """Tokens and the envelope are of the draft, from before its mean is held."""
+
+    class Bias(TrainerCallback):
+        def on_train_begin(self, args, state, control, model, **_):
+            model.network.drafter.write.weight.data[:, -1] += 1
+
+    runs = as_runs(u=evolved(5 + blobs(20, 0), 3, lambda u: 5 + steepening(u - 5)))
+    model = model_of(runs, {"split": "train"}, steps=60, conserve="u", callbacks=[Bias()])
+    source = model.sources[0]
+    context = source.standardised(runs.u.values[:, :1, None])
+    step = draft_step(model.model, source, has_holes=False)
+    draft = step(context, Conditions(context.new_zeros(20, 0, 1, 1))).draft
+    assert abs((draft.fields - context[:, 0]).mean() / draft.scale) < 0.1
 
 
 def test_a_faint_plume_keeps_its_amount(phaedra):

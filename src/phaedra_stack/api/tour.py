@@ -49,7 +49,9 @@ def demo(
         for file in set(earlier) - set(runs):
             file.unlink(missing_ok=True)
         announce("2/4 Tokenizing them")
-        store = encode(training, out / "tokens", tokenizer=TOKENIZER, split="train", overwrite=True)
+        # The members' spread is set on validation runs.
+        split = (0.85, 0.15, 0) if trajectories > 1 else "train"
+        store = encode(training, out / "tokens", tokenizer=TOKENIZER, split=split, overwrite=True)
         announce(f"3/4 Training a surrogate from scratch for {60 * minutes:g} seconds")
         train_ar(store, model, minutes=minutes, overwrite=True)
         announce(f"4/4 Forecasting runs that it has not seen, alone and with {MEMBERS} members")

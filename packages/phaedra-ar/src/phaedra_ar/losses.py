@@ -38,9 +38,11 @@ def scored_steps(
             next(steps)
     for (_, fields, draft), truth in zip(steps, truths[unscored:], strict=True):
         assert draft is not None
-        if step.physics.has_limits and not seeds:
-            # A value that a limit has cut off would have no gradient, and could never come back.
-            fields = draft.fields + (fields - draft.fields).detach()
+        if (step.physics.has_limits or step.dynamics.prior.conserved) and not seeds:
+            # The draft itself is scored. A held mean would let its own drift away unseen, and a
+            # value that a limit has cut off would have no gradient to come back by.
+            cut_off = (step.physics.bounded(draft.fields) - draft.fields).detach()
+            fields = (draft.fields + cut_off).masked_fill(fields.isnan(), torch.nan)
         error = fields - truth
         known = ~error.isnan()
         yield Scored(draft, torch.where(known, error, 0) / draft.scale, known)

@@ -25,7 +25,7 @@ _CHECKED_RUNS, _FEWEST_STEPS = 16, 8
 
 def surveyed(examples: StoreExamples) -> TrainedSource:
     """Adds to a source its extremes, its holes, and zero as the limit of fields such as rain."""
-    trained, batches = examples.data.trained, fitting_batches(examples.unhidden())
+    trained, batches = examples.data.trained, fitting_batches(examples.unhidden(), starts=True)
     values = torch.cat([batch.truth.movedim(2, 0).flatten(1) for batch in batches], 1)
     names = trained.layout.predicted
     if empty := [name for name, row in zip(names, values, strict=True) if row.isnan().all()]:

@@ -36,11 +36,13 @@ _NARROWEST_MOVED = 32
 _REACTION_NOISE = 0.3
 
 
-def fitting_batches(examples: StoreExamples, split: str = "train") -> list[Batch]:
-    """Whole frames from all over a split."""
+def fitting_batches(
+    examples: StoreExamples, split: str = "train", starts: bool = False
+) -> list[Batch]:
+    """Whole frames from all over a split. `starts` adds more of the runs' violent first steps."""
     count = min(_MOST_EXAMPLES, examples.count_for(_POINTS_READ))
     count //= 1 if split == "train" else 4
-    return list(examples.uncropped().spread(count, 1, split, augmented=True))
+    return list(examples.uncropped().spread(count, 1, split, augmented=True, starts=starts))
 
 
 def fitted_prior(examples: StoreExamples, conserved: Sequence[str] = ()) -> LinearPrior:

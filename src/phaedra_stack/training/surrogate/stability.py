@@ -51,7 +51,7 @@ def with_envelope_if_needed(
 ) -> TrainedSource:
     """Rolls out members of held-out runs, a step for each item of `progress`.
 
-    A channel that grows all through the training runs may well go on growing, and does not count.
+    An energy that still grows when the training runs end may well go on, and does not count.
     """
     # The cut edges of a crop would pass for a blow-up, and a whole frame costs many crops' steps.
     progress, examples = islice(progress, 0, None, examples.crops_a_frame), examples.uncropped()
@@ -60,7 +60,7 @@ def with_envelope_if_needed(
     prior = model.network.drafter.paths[examples.layout.source]
     if not examples.task.in_time or prior.shape.follows_time:
         return trained
-    frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples)])
+    frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples, starts=True)])
     most = _energies(frames, periodic).amax(1)
     count = max(1, _SITES // sites_of(examples.size))
     batch = next(examples.spread(count, 1, examples.held_out, starts=True))
@@ -68,10 +68,10 @@ def with_envelope_if_needed(
     step = replace(examples.step(model.network, batch), spectrum=spectrum)
     start = _energies(batch.context[:, -1, trained.predicted], periodic)
     limit = _BLOWN_UP * torch.maximum(most[:, None], start)
-    seeds, growing = range(len(batch.context)), cache(lambda: _grows_steadily(examples))
+    seeds, growing = range(len(batch.context)), cache(lambda: _still_grows(examples))
     steps = rollout(step, batch.context, repeat(next(batch.conditions())), seeds)
     for _, stepped in zip(progress, steps, strict=False):
-        exceeds = (_energies(stepped.fields, periodic) > limit).flatten(0, 1).any(0)
+        exceeds = (_energies(stepped.fields, periodic) > limit).any(1)
         if exceeds.any() and (exceeds & ~growing()).any():
             return replace(trained, envelope=_envelope(trained, frames, _ENERGY_ROOM * most))
     return trained
@@ -82,14 +82,14 @@ def _energies(fields: Tensor, periodic: tuple[bool, ...]) -> Tensor:
     return torch.stack(energies(fields, periodic)).flatten(2).cpu()
 
 
-def _grows_steadily(examples: StoreExamples) -> Tensor:
-    """Whether each predicted channel's variance rises from check to check, in every run."""
+def _still_grows(examples: StoreExamples) -> Tensor:
+    """[2, C]: whether each energy rises from check to check in the second half of every run."""
     runs, rising = examples.windows(1).runs, []
     for run in runs[:: math.ceil(len(runs) / (1 if examples.streams else _CHECKED_RUNS))]:
-        places = np.unique(np.linspace(run.start, run.stop - 1, _CHECKED_FRAMES).astype(int))
-        spans = [run._replace(start=int(place), stop=int(place) + 1) for place in places]
+        places = np.linspace((run.start + run.stop - 2) // 2, run.stop - 1, _CHECKED_FRAMES)
+        spans = [run._replace(start=i, stop=i + 1) for i in np.unique(places.astype(int)).tolist()]
         frames = examples.frames.runs(spans)[0][:, 0, examples.data.trained.predicted]
-        rising.append((_energies(frames, examples.layout.periodic)[0].diff(dim=0) > 0).all(0))
+        rising.append((_energies(frames, examples.layout.periodic).diff(dim=1) > 0).all(1))
     return torch.stack(rising).all(0)
 
 
