@@ -40,7 +40,15 @@ def arguments(out: Path, shared: Path) -> dict[str, list[object]]:
     return found | {
         "speed": ["--out", out],
         "tokenizer": ["--tokenizer", *TOKENIZERS, *data, "--parts", "files", "simulations"],
-        "tokenizer speed": ["--tokenizer", *TOKENIZERS, "--parts", "speed", "--threads", 1],
+        "tokenizer speed": [
+            "--tokenizer",
+            *TOKENIZERS,
+            "--parts",
+            "speed",
+            "large",
+            "--threads",
+            1,
+        ],
         "error_bounds": ["--data", *shared.glob("samples/erai_*"), *shared.glob("samples/py2d_*")],
         "stores": ["overhead"],
         "stores of volumes": ["volumes"],
