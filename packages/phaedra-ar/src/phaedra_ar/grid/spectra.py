@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from phaedra_ar.grid.caching import derived
 from phaedra_ar.grid.padding import constant, taken, windowed
 
-# On a CPU, matrix products beat the FFT up to this many points a side.
-_LONGEST_BY_PRODUCTS = 48
+# On a CPU, matrix products beat the FFT up to this many points a side, and from this many channels.
+_LONGEST_BY_PRODUCTS, _FEWEST_BY_PRODUCTS = 48, 8
 
 
 def filtered(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
@@ -21,7 +21,8 @@ def filtered(x: Tensor, response: Tensor, size: Sequence[int]) -> Tensor:
 
     `response` [*modes, F, 2] holds the complex factors, in the order of `torch.fft.rfftn`.
     """
-    if (x.is_cpu and max(size) <= _LONGEST_BY_PRODUCTS) or torch.onnx.is_in_onnx_export():
+    suits_products = max(size) <= _LONGEST_BY_PRODUCTS and x.shape[-1] >= _FEWEST_BY_PRODUCTS
+    if (x.is_cpu and suits_products) or torch.onnx.is_in_onnx_export():
         return filtered_by_products(x, response, size)
     grid, axes = x.shape[1:-1], tuple(range(1, x.ndim - 1))
     spectrum = torch.fft.rfftn(x, size, axes) * torch.view_as_complex(response)
