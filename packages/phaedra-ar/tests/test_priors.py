@@ -49,6 +49,18 @@ def test_a_prior_that_is_to_be_repeated_does_not_amplify_what_the_data_lack(smoo
     assert growth(repeated=True) < 1.2 < 2 < growth(repeated=False)
 
 
+def test_growth_so_fast_that_its_measure_overflows_is_damped():
+    layout, rates = SequenceLayout((16,), ("u",), periodic=True), torch.fft.rfftfreq(64)
+    white = torch.fft.rfft(torch.randn(2, 1024, 1, 64, generator=torch.manual_seed(0)))
+    before, other = torch.fft.irfft(white * torch.where(rates < 0.1, 2, 0.003))
+    after = torch.fft.irfft(torch.fft.rfft(before) * (0.5 + 100 * (torch.pi * rates).sin() ** 8))
+    prior = LinearPrior(PriorShape((64,), 1))
+    Regression(prior, [batch_of(layout, before, after + other)]).fit(repeated=True)
+    kernel = prior.stencil[0, 0, 0].clone()
+    kernel[6] += 1
+    assert torch.fft.rfft(kernel, 64).abs().max() < 1.02
+
+
 def test_slow_growth_of_what_the_data_lack_is_damped_too():
     """Six percent a step passes for nothing in training, and is 300-fold after 100 steps."""
     layout, rates = SequenceLayout((16,), ("u",), periodic=True), torch.fft.rfftfreq(64)

@@ -218,8 +218,11 @@ def _finished(
 ) -> TrainedModel:
     """Runs the stages after the training, and scores each source for the card."""
     finish = _finish_draft if plan.request.drafts else _finish_on_ids
+    # A foundation model's sources are only a part of what it has to take.
+    if plan.request.drafts and validation.complete:
+        model.config.largest_state = largest_state(model, validation.sources)
     scores = validation.best_scores(model)
-    sources = finish(plan, model, [runs.examples for runs in validation.runs])
+    sources = finish(plan, model, validation.sources)
     origin = plan.base.provenance.inherited(plan.origin) if plan.base else Provenance()
     for store in plan.stores:
         origin = origin.joined(Provenance(**store.manifest.provenance))
@@ -237,9 +240,6 @@ def _finish_draft(
 ) -> list[TrainedSource]:
     """Tunes the members, bounds rollouts that need it, and fits the token head and climatology."""
     count, sites = len(sources), plan.sites(*_MEASURED)
-    # A foundation model's sources are only a part of what it has to take.
-    if not (plan.unnamed or plan.laws):
-        model.config.largest_state = largest_state(model, sources)
     sources = [one.of_source(physics.with_dry_thresholds(model, one, sites)) for one in sources]
     tuning = plan.stage(0.45, steps_share=0.1, most_steps=600 * count)
     sources = tune_members(model, sources, sites, tuning, plan.settings.seed)

@@ -30,7 +30,9 @@ _MEASURED_SITES, _STATE_ROOM = 2**16, 1.1
 
 
 @torch.no_grad()
-def largest_state(model: Any, sources: Sequence[StoreExamples]) -> float:
+def largest_state(
+    model: Any, sources: Sequence[StoreExamples], sites: int = _MEASURED_SITES
+) -> float:
     """A little more than the frame transformer gives at any site of a sample of training steps."""
     sizes: list[float] = []
 
@@ -39,7 +41,7 @@ def largest_state(model: Any, sources: Sequence[StoreExamples]) -> float:
 
     with model.network.drafter.frame.register_forward_hook(note):
         for examples in sources:
-            count = _MEASURED_SITES // sites_of(examples.size) // examples.crops_a_frame
+            count = sites // sites_of(examples.size) // examples.crops_a_frame
             for batch in examples.spread(max(2, count), starts=True, augmented=True):
                 examples.step(model.network, batch)(batch.context, next(batch.conditions()))
     return _STATE_ROOM * max(sizes)

@@ -19,6 +19,7 @@ from phaedra_ar.step import Step
 from phaedra_stack.surrogate.source import Score
 from phaedra_stack.surrogate.steps import drafts, step_of
 from phaedra_stack.training.data.examples import StoreExamples
+from phaedra_stack.training.surrogate.stability import largest_state
 
 STEPS = 12
 # The shares of a training after which it is validated.
@@ -124,7 +125,8 @@ class Validation:
         steps: int = STEPS,
     ) -> None:
         """Each validation predicts about `sites` sites. `complete`: no other data is trained on."""
-        self.runs = [HeldOutRuns(one, steps, sites // len(sources)) for one in sources]
+        self.sources, self.sites, self.complete = sources, sites // len(sources), complete
+        self.runs = [HeldOutRuns(one, steps, self.sites) for one in sources]
         self.chooses = complete and all(runs.split == "validation" for runs in self.runs)
         self.baseline_name, self.shares = sources[0].task.baseline, shares
         self.best: Score | None = None
@@ -135,7 +137,13 @@ class Validation:
         return Score(*(math.exp(sum(map(math.log, each)) / len(each)) for each in scores))
 
     def measure(self, model: Any, step: int) -> dict[str, float]:
+        """A draft is scored with a limit on its state, as it will forecast, and trains without."""
+        limited = drafts(model) and self.complete
+        if limited:
+            model.config.largest_state = largest_state(model, self.sources, self.sites)
         score = self.score(model)
+        if limited:
+            model.config.largest_state = None
         if not (self.chooses and self.best and self.best.error <= score.error):
             self.best, self.best_step = score, step
             self.weights = {name: x.to("cpu", copy=True) for name, x in model.state_dict().items()}

@@ -152,7 +152,7 @@ class Regression:
             elif (errors / affordable).mean() > 1:
                 break
             growth = self._growth() if repeated else 0.0
-            if noise == _ASSUMED_NOISES[0] or growth < slowest:
+            if growth <= slowest:
                 weights, scale, kept, slowest = tried, errors, deepcopy(prior.state_dict()), growth
             if growth <= 1:
                 break
@@ -230,7 +230,8 @@ class Regression:
             sizes.append(float(frame[0].norm()) + 1e-9)
         # A disturbance can swing, or come back with each day, so the peaks of two spans count.
         span = max(4, shape.context)
-        return float((max(sizes[-span:]) / max(sizes[-2 * span : -span])) ** (1 / span))
+        growth = (max(sizes[-span:]) / max(sizes[-2 * span : -span])) ** (1 / span)
+        return growth if math.isfinite(sizes[-1]) else math.inf
 
     def errors(self) -> Tensor:
         """The root mean square error of the prior as it stands, for each predicted channel."""
