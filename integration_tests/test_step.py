@@ -88,6 +88,17 @@ def test_far_beyond_the_training_data_the_correction_stops_growing(nonlinear):
     assert wild < 100 * usual
 
 
+def test_validation_has_the_limit_that_forecasts_have_and_training_has_none(phaedra):
+    class Unlimited(TrainerCallback):
+        def on_step_begin(self, *_, model, **__):
+            assert model.config.largest_state is None
+
+    u = evolved(blobs(20, 0), 3, steepening)
+    u[18:] *= 8
+    model = model_of(as_runs(u=u), {"split": (0.9, 0.1, 0)}, steps=40, callbacks=[Unlimited()])
+    assert model.training.error == pytest.approx(model.sources[0].validation.error, rel=0.05)
+
+
 def test_a_stiff_reaction_is_learnt_before_the_first_step_of_training(phaedra):
     def igniting(u):
         return np.tanh(4 * (u - 0.5)) + 0.2 * u

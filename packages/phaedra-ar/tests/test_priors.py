@@ -49,29 +49,37 @@ def test_a_prior_that_is_to_be_repeated_does_not_amplify_what_the_data_lack(smoo
     assert growth(repeated=True) < 1.2 < 2 < growth(repeated=False)
 
 
+def fitted_gains(before, after):
+    """By how much a prior that is fitted to be repeated multiplies each wave of a line."""
+    prior, layout = LinearPrior(PriorShape((64,), 1)), SequenceLayout((16,), ("u",), periodic=True)
+    Regression(prior, [batch_of(layout, before, after)]).fit(repeated=True)
+    kernel = prior.stencil[0, 0, 0].clone()
+    kernel[6] += 1
+    return torch.fft.rfft(kernel, 64).abs()
+
+
 def test_growth_so_fast_that_its_measure_overflows_is_damped():
-    layout, rates = SequenceLayout((16,), ("u",), periodic=True), torch.fft.rfftfreq(64)
+    rates = torch.fft.rfftfreq(64)
     white = torch.fft.rfft(torch.randn(2, 1024, 1, 64, generator=torch.manual_seed(0)))
     before, other = torch.fft.irfft(white * torch.where(rates < 0.1, 2, 0.003))
     after = torch.fft.irfft(torch.fft.rfft(before) * (0.5 + 100 * (torch.pi * rates).sin() ** 8))
-    prior = LinearPrior(PriorShape((64,), 1))
-    Regression(prior, [batch_of(layout, before, after + other)]).fit(repeated=True)
-    kernel = prior.stencil[0, 0, 0].clone()
-    kernel[6] += 1
-    assert torch.fft.rfft(kernel, 64).abs().max() < 1.02
+    assert fitted_gains(before, after + other).max() < 1.02
+
+
+def test_waves_that_outrun_the_stencil_do_not_make_it_explode_and_true_growth_stays():
+    white = torch.fft.rfft(torch.randn(256, 1, 64, generator=torch.manual_seed(0)))
+    before = torch.fft.irfft(white * 2 * torch.exp(-((torch.fft.rfftfreq(64) / 0.06) ** 2)))
+    assert fitted_gains(before, before.roll(8, -1)).max() < 2
+    assert fitted_gains(before, 3 * before)[1] == pytest.approx(3, rel=0.05)
 
 
 def test_slow_growth_of_what_the_data_lack_is_damped_too():
     """Six percent a step passes for nothing in training, and is 300-fold after 100 steps."""
-    layout, rates = SequenceLayout((16,), ("u",), periodic=True), torch.fft.rfftfreq(64)
+    rates = torch.fft.rfftfreq(64)
     white = torch.fft.rfft(torch.randn(2, 1024, 1, 64, generator=torch.manual_seed(0)))
     before, other = torch.fft.irfft(white * torch.where(rates < 0.1, 2, 0.03))
     after = torch.fft.irfft(torch.fft.rfft(before) * (0.95 + 0.13 * (torch.pi * rates).sin() ** 2))
-    prior = LinearPrior(PriorShape((64,), 1))
-    Regression(prior, [batch_of(layout, before, after + 0.05 * other)]).fit(repeated=True)
-    kernel = prior.stencil[0, 0, 0].clone()
-    kernel[6] += 1
-    gains = torch.fft.rfft(kernel, 64).abs()
+    gains = fitted_gains(before, after + 0.05 * other)
     assert gains.max() < 1.02 and gains[0] == pytest.approx(0.95, abs=0.01)
 
 

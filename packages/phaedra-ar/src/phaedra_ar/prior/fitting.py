@@ -26,6 +26,8 @@ _REACTION_FIT = (20, 400, 0.75)
 # it takes the slowest growth that it can afford.
 _ASSUMED_NOISES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 _MOST_COST, _MOST_COST_TO_REVERT, _GROWTH_STEPS = 1.1, 1.5, 16
+# Over the data's own growth. More than this is damped at any cost, since it ruins every rollout.
+_RUINOUS_GROWTH = 2.0
 _LEAST_SCALE = 1e-3
 
 
@@ -36,6 +38,13 @@ def _weights(batch: Batch, violent: bool) -> Tensor:
         return weights
     sizes = (batch.targets[:, 0] - batch.context[:, -1]).nan_to_num().abs().mean(1)
     return weights * (sizes + 0.2 * sizes.mean() + 1e-9)
+
+
+def _true_growth(batches: Sequence[Batch]) -> float:
+    """By how much the fields grow in a step, or 1 if they do not."""
+    after = sum(float(batch.targets[:, 0].square().nansum()) for batch in batches)
+    before = sum(float(batch.context[:, -1].square().nansum()) for batch in batches)
+    return math.sqrt(max(1, after / (before + 1e-9)))
 
 
 class _WholeFrames(NamedTuple):
@@ -64,6 +73,7 @@ class Regression:
         self.periodic, self.parameters = batches[0].layout.periodic, batches[0].parameters[:1, 0]
         self.places: list[tuple[Tensor, ...]] = []
         self.whole: list[_WholeFrames] = []
+        self.true_growth = _true_growth(batches)
         weights = [_weights(batch, violent) for batch in batches]
         shares = torch.stack([x.sum() if violent else x.new_ones(()) for x in weights])
         counts = (points * shares / shares.sum()).long().add(1).tolist()
@@ -149,7 +159,7 @@ class Regression:
             errors = self.errors().clamp(min=_LEAST_SCALE)
             if noise == _ASSUMED_NOISES[0]:
                 affordable = most_cost * errors
-            elif (errors / affordable).mean() > 1:
+            elif (errors / affordable).mean() > 1 and slowest < _RUINOUS_GROWTH * self.true_growth:
                 break
             growth = self._growth() if repeated else 0.0
             if growth <= slowest:
