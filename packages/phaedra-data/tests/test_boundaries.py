@@ -45,6 +45,15 @@ def test_lines_and_volumes_wrap_too(shape):
     assert not periodic(dataset(u[..., :-4]), rank=len(shape))[-1]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_high_peaks_neither_hide_a_seam_nor_feign_one(seed):
+    u = smooth(seed=seed, shape=(48, 32))
+    u = np.exp(2.5 * u / u.std())
+    assert periodic(dataset(u)) == (True, True)
+    assert periodic(dataset(u[..., :32, :])) == (False, True)
+    assert not periodic(dataset(u * np.sin(np.pi * (np.arange(32) + 0.5) / 32)))[1]
+
+
 def test_holes_do_not_hide_the_seam():
     u = smooth()
     u[..., :5, :7] = np.nan

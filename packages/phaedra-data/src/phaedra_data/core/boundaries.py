@@ -51,13 +51,11 @@ def _seam_is_smooth(lines: np.ndarray) -> bool | None:
     count, size = lines.shape
     if size < _FEWEST_POINTS or count < _FEWEST_LINES:
         return None
+    flat, lines = _ends_are_level(lines), _without_peaks(lines)
     inside = [abs(np.diff(lines, order)) for order in _ORDERS]
     beside = np.array([max(sizes[:, 0].mean(), sizes[:, -1].mean()) for sizes in inside])
     seam = _across(lines, 0)
     kinked = (seam > _ALIKE * beside).any()
-    usual = np.nanmedian(np.sqrt(_mean((lines - _mean(lines)) ** 2)))
-    edges = lines[:, 0], lines[:, -1], (lines[:, 0] + lines[:, -1]) / 2
-    flat = min(edge.std() for edge in edges) < _FLAT * usual
     # Values that fall steeply to one level from both sides are held there by walls.
     if flat and kinked and beside[0] > _FLAT * np.nanmean(inside[0]):
         return False
@@ -70,6 +68,20 @@ def _seam_is_smooth(lines: np.ndarray) -> bool | None:
     # With few lines, chance makes larger ratios.
     telling = false_seam > min(2.0, 1.3 + 5 / count**0.5) * np.maximum(seam, beside)
     return True if telling.any() and not kinked and not flat else None
+
+
+def _ends_are_level(lines: np.ndarray) -> bool:
+    """Whether an end, or the mean of both, has about the same value in every line."""
+    spreads = _mean(abs(lines - np.nanmedian(lines, 0)))
+    ends = lines[:, 0], lines[:, -1], (lines[:, 0] + lines[:, -1]) / 2
+    return min(abs(x - np.median(x)).mean() for x in ends) < _FLAT * np.nanmedian(spreads)
+
+
+def _without_peaks(lines: np.ndarray) -> np.ndarray:
+    """Compresses far values smoothly, or a few peaks would decide for all of a skewed field."""
+    offsets = lines - np.nanmedian(lines)
+    sizes = abs(offsets[abs(offsets) > 0])
+    return np.arcsinh(offsets / (3 * np.median(sizes))) if sizes.size else lines
 
 
 def _across(lines: np.ndarray, start: int) -> np.ndarray:
