@@ -35,6 +35,17 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def test_a_noisy_yearly_series_gets_the_frames_that_show_its_drift(phaedra):
+    years = np.arange(200)[:, None, None]
+    pattern, *noise = np.random.default_rng(0).normal(size=(201, 12, 16))
+    level = pattern * np.interp(years, [0, 40, 70, 100, 140], [1, 1, -1, -1, 1])
+    times = pd.date_range("1900", periods=200, freq="YS")
+    data = xr.Dataset({"t": (DIMS, level + noise)}, {"time": times})
+    forecast = ps.forecast(data, model := trained_on(data), 20, start=-1, periodic=False).t
+    assert model.context == 12
+    assert rms(forecast - level[-1]) < 0.9 * rms(level.mean(0) - level[-1])
+
+
 def test_far_ahead_a_monthly_series_is_its_seasons_and_its_trend(phaedra):
     months = np.arange(15 * 12)[:, None, None]
     usual = (

@@ -23,6 +23,8 @@ from phaedra_stack.training_data.climatology import is_dated
 
 # A context may also span one day or year, if that is no more frames than the second number.
 _USUAL_CONTEXT, _LONGEST_CYCLE = 3, 24
+# Without such a cycle, this many frames are tried, whose mean can tell a drifting level from noise.
+_LONG_CONTEXT = 12
 # A run is at least this many times as long as its context.
 _RUN_IN_CONTEXTS = 4
 _YEARS_FOR_A_TREND = 4
@@ -89,7 +91,8 @@ def _possible_contexts(stores: Sequence[TokenStore]) -> list[int]:
     known = stores[0].description
     cycles = (round(period / (known.time_step or period)) for period in (DAY, year_seconds(known)))
     # One frame more than the cycle shows how the field changed at this time in the last one.
-    lengths = {1, _USUAL_CONTEXT, *(n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE)}
+    long = [n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE] or [_LONG_CONTEXT]
+    lengths = {1, _USUAL_CONTEXT, *long}
     room = min(map(longest_run, stores)) // _RUN_IN_CONTEXTS
     return sorted(length for length in lengths if length <= max(1, room))
 
