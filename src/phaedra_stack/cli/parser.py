@@ -38,13 +38,6 @@ class _Assignments(argparse.Action):
             raise argparse.ArgumentError(self, f"expected NAME=VALUE, got {str(error)!r}") from None
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(word) for word in as_names(text)]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected numbers, got {text!r}") from None
-
-
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     """The `command`, and the flags that were typed, under the names of its function's keywords."""
     parser = _Parser(

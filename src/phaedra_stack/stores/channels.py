@@ -172,10 +172,5 @@ def stack_flags(flags: Sequence[np.ndarray | None]) -> np.ndarray | None:
     return np.stack([np.zeros_like(known) if one is None else one for one in flags])
 
 
-def stack_channels(channels: list[Ids]) -> dict[str, np.ndarray]:
-    """Each stream's ids [C, h, w]."""
-    return {name: np.stack([ids[name] for ids in channels]) for name in channels[0]}
-
-
 def one_channel(streams: Ids, index: int) -> Ids:
     return {name: ids[index] for name, ids in streams.items()}
