@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from scipy.ndimage import gaussian_filter
 from transformers import TrainerCallback
 
 import phaedra_stack as ps
@@ -142,6 +143,19 @@ def test_a_model_that_knows_its_place_refuses_another_domain(phaedra):
         model.forecast(as_runs(u=blobs(1, 0, (32, 16))[:, None]), 1)
     with pytest.raises(ps.UsageError, match="knows the mean of each point"):
         model.stepper()(torch.zeros(1, 1, 1, 32, 16))
+
+
+@pytest.mark.parametrize(("mode", "other"), [("wrap", "wall"), ("reflect", "periodic")])
+def test_a_start_need_not_obey_the_boundary(phaedra, mode, other):
+    def spread(u):
+        return gaussian_filter(u, 1, mode=mode, axes=(-2, -1))
+
+    start = blobs(20, 0, (48, 48))[:, :24, :24] if mode == "wrap" else blobs(20, 0, (24, 24))
+    runs = as_runs(u=evolved(start, 8, spread)).drop_attrs()
+    model, first = model_of(runs, {"periodic": mode == "wrap"}), runs.isel(time=[0])
+    assert rms(model.forecast(first, 1).u.values[:, 0] - spread(start)) < 0.03
+    with pytest.raises(ps.PhaedraError, match="another boundary"):
+        model.forecast(first.assign_attrs(boundary=other), 1)
 
 
 def test_members_have_the_spread_of_what_cannot_be_foreseen(phaedra):

@@ -22,6 +22,8 @@ def check_boundaries(trained: Description, given: Description) -> None:
         basis = given.boundaries.get(axis.name, "unknown")
         if axis.periodic == ours.periodic or basis == "unknown":
             continue
+        if basis == "data" and trained.boundaries.get(ours.name) == "after the start":
+            continue
         if basis in _TOLD_BY and not _is_certain(trained, ours):
             continue
         kind, other = ("periodic", "not") if axis.periodic else ("not periodic", "periodic")

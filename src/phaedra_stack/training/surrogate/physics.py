@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from phaedra_ar.grid.holes import has_holes
+from phaedra_data.core.boundaries import Basis, wraps_around
 from phaedra_data.core.names import listing, require
 from phaedra_stack.errors import UsageError
 from phaedra_stack.stores.dry import dry_thresholds
@@ -21,6 +22,7 @@ from phaedra_stack.training.surrogate.validation import held_out_drafts
 # steps do, so that the moves are the tokens' noise, and these are under the second number in size.
 _NO_ACCUMULATION, _NEGLIGIBLE = 1.5, 2e-3
 _CHECKED_RUNS, _FEWEST_STEPS = 16, 8
+_START_POINTS = 2**18
 
 
 def surveyed(examples: StoreExamples) -> TrainedSource:
@@ -38,9 +40,25 @@ def surveyed(examples: StoreExamples) -> TrainedSource:
     thresholds = zip(names, dry_thresholds(examples.data.store.manifest, names), strict=True)
     return replace(
         trained.within({name: (0.0, math.inf) for name, dry in thresholds if dry is not None}),
+        description=replace(trained.description, boundaries=_boundaries(examples)),
         extremes=torch.stack(ends, 1).tolist(),
         has_holes=any(batch.has_holes for batch in batches),
     )
+
+
+def _boundaries(examples: StoreExamples) -> dict[str, Basis]:
+    """A start is set by hand and need not obey the boundary, so it may be no ground to refuse."""
+    description, runs = examples.data.trained.description, examples.windows(1).runs
+    bases, count = dict(description.boundaries), _START_POINTS // examples.uncropped().points
+    starts = [run._replace(stop=1) for run in runs if run.start == 0][: max(1, count)]
+    if not (starts and examples.task.in_time):
+        return bases
+    fields = examples.frames.runs(starts)[0][:, 0, examples.data.trained.predicted].cpu().numpy()
+    for number, axis in enumerate(description.grid.axes, -description.grid.rank):
+        is_known = bases.get(axis.name) in ("option", "file", "data")
+        if is_known and wraps_around(fields.swapaxes(0, 1), number) == (not axis.periodic):
+            bases[axis.name] = "after the start"
+    return bases
 
 
 def declared_conserved(plan: Plan) -> list[str]:

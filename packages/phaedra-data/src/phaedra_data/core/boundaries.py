@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 # How an axis's boundary is known. An option is an "override" where the file or the data say
-# otherwise, and an axis is "unknown", and so not periodic, where neither tells.
-Basis = Literal["option", "override", "file", "data", "unknown"]
+# otherwise, and an axis is "unknown", and so not periodic, where neither tells. A model's is
+# "after the start" if the first frames of its runs say otherwise.
+Basis = Literal["option", "override", "file", "data", "unknown", "after the start"]
 
 _WALLS = (
     r"walls?|open|closed|fixed|dirichlet|neumann|reflect\w*|(no|free)[ _-]?slip|non?[ _-]?periodic"
