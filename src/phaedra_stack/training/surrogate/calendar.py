@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from phaedra_data import TokenStore
 from phaedra_data.core.calendar_fields import year_seconds
+from phaedra_data.core.description import Description
 from phaedra_data.core.months import DAY
 from phaedra_data.sampling.splits import Windows
 from phaedra_stack.conditioning.parameters import clocks_in
@@ -23,8 +24,8 @@ from phaedra_stack.training_data.climatology import is_dated
 
 # A context may also span one day or year, if that is no more frames than the second number.
 _USUAL_CONTEXT, _LONGEST_CYCLE = 3, 24
-# Without such a cycle, this many frames are tried, whose mean can tell a drifting level from noise.
-_LONG_CONTEXT = 12
+# One year remembers little of the last. It takes the mean of many to tell a drifting level.
+_YEARLY_CONTEXT = 12
 # A run is at least this many times as long as its context.
 _RUN_IN_CONTEXTS = 4
 _YEARS_FOR_A_TREND = 4
@@ -83,6 +84,11 @@ def _possible_clocks(plan: Plan) -> list[str]:
     return clocks + ["trend"] * (seconds >= _YEARS_FOR_A_TREND * year and not is_forced)
 
 
+def _usual_context(known: Description) -> int:
+    is_yearly = (known.time_step or 0) > 0.9 * year_seconds(known)
+    return _YEARLY_CONTEXT if is_yearly else _USUAL_CONTEXT
+
+
 def _possible_contexts(stores: Sequence[TokenStore]) -> list[int]:
     def longest_run(store: TokenStore) -> int:
         runs = Windows(store.description, store.manifest.splits["train"], 1).runs
@@ -91,8 +97,8 @@ def _possible_contexts(stores: Sequence[TokenStore]) -> list[int]:
     known = stores[0].description
     cycles = (round(period / (known.time_step or period)) for period in (DAY, year_seconds(known)))
     # One frame more than the cycle shows how the field changed at this time in the last one.
-    long = [n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE] or [_LONG_CONTEXT]
-    lengths = {1, _USUAL_CONTEXT, *long}
+    lengths = {1, _USUAL_CONTEXT, _usual_context(known)}
+    lengths |= {n + 1 for n in cycles if 2 < n <= _LONGEST_CYCLE}
     room = min(map(longest_run, stores)) // _RUN_IN_CONTEXTS
     return sorted(length for length in lengths if length <= max(1, room))
 
@@ -116,7 +122,8 @@ def _best(plan: Plan, examples: StoreExamples, clocks: list[str], contexts: list
         return best if error(best) < _WORTHWHILE * error(usual) else usual
 
     cycles = tuple(clock for clock in clocks if clock != "trend")
-    usual = Choice(cycles, max(n for n in contexts if n <= max(_USUAL_CONTEXT, contexts[0])))
+    most = max(_usual_context(examples.data.store.description), contexts[0])
+    usual = Choice(cycles, max(n for n in contexts if n <= most))
     best = improved(usual, [usual._replace(clocks=tuple(clocks))])
     best = improved(best, [best._replace(context=frames) for frames in contexts])
     # A long context can mimic a cycle for a while, but not far ahead.
