@@ -57,11 +57,13 @@ class Bench:
             file.write_text(json.dumps(compute()))
         return json.loads(file.read_text())
 
-    def runs(self, family: str, kind: str, count: int, resolution: int = 128) -> xr.Dataset:
+    def runs(
+        self, family: str, kind: str, count: int, resolution: int = 128, law: int | None = None
+    ) -> xr.Dataset:
         seed = {"train": 1, "test": 2, "validation": 3}[kind]
         label = kind if resolution == 128 else f"{resolution}-{kind}"
         return xr.load_dataset(
-            simulated(self.out, family, label, count, seed, resolution=resolution)
+            simulated(self.out, family, label, count, seed, resolution=resolution, law=law)
         )
 
     def apebench_runs(self, name: str, trained: int = 50) -> tuple[xr.Dataset, xr.Dataset]:

@@ -21,6 +21,7 @@ DATA = ROOT / "docs/results.json"
 # Each benchmark's share of the minutes that its rows name. The pages give the minutes.
 TIME_SHARES = {"emulators": 0.25, "release": 0.5, "networks": 0.4, "members": 0.6, "weather": 0.6}
 TIME_SHARES |= {"tasks": 0.3, "meshes": 0.5, "foundation": 0.5, "tradeoff": 1, "large_grids": 1}
+TIME_SHARES |= {"long_steps": 0.75}
 TOKENIZERS = ("physics-4x4", "physics-4x4@3", "compact-4x4", "physics-2x2")
 # White noise and very small fields, which would outweigh the other samples in a sum.
 ODD_SAMPLES = ("matjl", "neuralgcm", "neuralop")
