@@ -54,6 +54,15 @@ def test_a_few_high_peaks_neither_hide_a_seam_nor_feign_one(seed):
     assert not periodic(dataset(u * np.sin(np.pi * (np.arange(32) + 0.5) / 32)))[1]
 
 
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("width", [0.03, 0.08])
+def test_the_faint_tails_of_a_blob_are_no_sign_of_walls(rank, width):
+    points = np.stack(np.meshgrid(*[CENTRES] * rank), -1)
+    centres = np.random.default_rng(0).uniform(0.35, 0.65, (6, 3, *[1] * rank, rank))
+    u = np.exp(-np.square(points - centres).sum(-1) / (2 * width**2))
+    assert set(open_source(dataset(u), rank=rank).description.boundaries.values()) == {"unknown"}
+
+
 def test_holes_do_not_hide_the_seam():
     u = smooth()
     u[..., :5, :7] = np.nan

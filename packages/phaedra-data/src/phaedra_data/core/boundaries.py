@@ -82,7 +82,10 @@ def _without_peaks(lines: np.ndarray) -> np.ndarray:
     """Compresses far values smoothly, or a few peaks would decide for all of a skewed field."""
     offsets = lines - np.nanmedian(lines)
     sizes = abs(offsets[abs(offsets) > 0])
-    return np.arcsinh(offsets / (3 * np.median(sizes))) if sizes.size else lines
+    if not sizes.size:
+        return lines
+    # Around a lone blob the median lies in its faint tails, which must not be magnified.
+    return np.arcsinh(offsets / max(3 * np.median(sizes), sizes.mean() / 3))
 
 
 def _across(lines: np.ndarray, start: int) -> np.ndarray:
