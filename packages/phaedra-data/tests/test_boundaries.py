@@ -6,6 +6,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from phaedra_data import DataError, open_source
+from phaedra_data.core.boundaries import wraps_around
 from phaedra_data.ingest.combine.file_reader import PartReader
 
 CENTRES = (np.arange(24) + 0.5) / 24
@@ -61,6 +62,14 @@ def test_the_faint_tails_of_a_blob_are_no_sign_of_walls(rank, width):
     centres = np.random.default_rng(0).uniform(0.35, 0.65, (6, 3, *[1] * rank, rank))
     u = np.exp(-np.square(points - centres).sum(-1) / (2 * width**2))
     assert set(open_source(dataset(u), rank=rank).description.boundaries.values()) == {"unknown"}
+
+
+@pytest.mark.parametrize("centre", np.linspace(10, 14, 6))
+def test_ripples_that_fade_towards_the_seam_are_no_sign_of_walls(centre):
+    """A spectral solver leaves them around a peak that it does not resolve."""
+    ripples = np.fft.irfft(np.exp(-2j * np.pi * np.arange(9) * centre / 24), 24)
+    heights = np.random.default_rng(0).normal(size=(40, 1))
+    assert wraps_around([heights * ripples], -1) is not False
 
 
 def test_holes_do_not_hide_the_seam():

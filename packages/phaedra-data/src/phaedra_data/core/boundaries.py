@@ -58,7 +58,8 @@ def _seam_is_smooth(lines: np.ndarray) -> bool | None:
     seam = _across(lines, 0)
     kinked = (seam > _ALIKE * beside).any()
     # Values that fall steeply to one level from both sides are held there by walls.
-    if flat and kinked and beside[0] > _FLAT * np.nanmean(inside[0]):
+    usual = np.array([np.nanmean(sizes) for sizes in inside])
+    if flat and (seam > _ALIKE * np.maximum(beside, usual)).any() and beside[0] > _FLAT * usual[0]:
         return False
     # Equal ends are a repeated point or a mirror image, and may lie at walls or not.
     if seam[0] <= _FLAT * beside[0]:
