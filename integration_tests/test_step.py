@@ -15,6 +15,7 @@ from phaedra_ar.batch import Conditions
 from phaedra_data import DataWarning
 from phaedra_stack.surrogate.steps import draft_step
 from phaedra_stack.training.data import batches, crops, decoded
+from phaedra_stack.training.surrogate import stability
 
 
 def blobs(runs, seed, shape=(16, 16)):
@@ -184,8 +185,11 @@ def test_growth_and_decay_go_on_beyond_the_training_range(phaedra, factor):
 
 
 class Amplifier(TrainerCallback):
+    def __init__(self, gain=0.1):
+        self.gain = gain
+
     def on_train_begin(self, args, state, control, model, **_):
-        model.network.drafter.paths[0].stencil[0, 0, 0, 3, 3] += 0.1
+        model.network.drafter.paths[0].stencil[0, 0, 0, 3, 3] += self.gain
 
 
 def test_an_envelope_is_chosen_only_where_long_rollouts_blow_up(phaedra):
@@ -193,6 +197,16 @@ def test_an_envelope_is_chosen_only_where_long_rollouts_blow_up(phaedra):
     assert model_of(runs, {"split": "train"}, steps=20).sources[0].envelope is None
     model = ps.train_ar("store", "unstable", steps=20, learning_rate=1e-9, callbacks=[Amplifier()])
     last = model.forecast(runs, 200).u.isel(time=-1)
+    assert 0 < last.var(["x", "y"]).max() <= 1.11 * runs.u.var(["x", "y"]).max()
+
+
+def test_a_blow_up_from_the_start_is_found_where_later_frames_are_quiet(phaedra, monkeypatch):
+    monkeypatch.setattr(stability, "_SITES", 1)  # one rollout, as on a large grid
+    runs = as_runs(u=evolved(blobs(4, 0), 12, lambda u: u / 2))
+    unstable = {"steps": 12, "learning_rate": 1e-9, "callbacks": [Amplifier(0.6)]}
+    with pytest.warns(DataWarning, match="worse than persistence|far outside"):
+        model = model_of(runs, {"split": "train"}, **unstable)
+        last = model.forecast(runs.isel(time=[0]), 20).u.isel(time=-1)
     assert 0 < last.var(["x", "y"]).max() <= 1.11 * runs.u.var(["x", "y"]).max()
 
 

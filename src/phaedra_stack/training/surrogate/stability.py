@@ -64,8 +64,10 @@ def with_envelope_if_needed(
         return trained
     frames = torch.cat([batch.truth[:, 0] for batch in fitting_batches(examples, starts=True)])
     most = _energies(frames, periodic).amax(1)
-    count = max(1, _SITES // sites_of(examples.size))
-    batch = next(examples.spread(count, 1, examples.held_out, starts=True))
+    spans = examples.spread_spans(_SITES // sites_of(examples.size), 1, examples.held_out, True)
+    # Most forecasts begin at a run's start, and a flow that decays is wildest there.
+    spans[0] = examples.windows(1, examples.held_out)[0]
+    batch = examples.batch(spans, [np.random.default_rng(i) for i in range(len(spans))], False)
     spectrum = trained.spectrum and trained.spectrum.to(model.device)
     step = replace(examples.step(model.network, batch), spectrum=spectrum)
     start = _energies(batch.context[:, -1, trained.predicted], periodic)
