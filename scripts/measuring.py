@@ -1,6 +1,7 @@
 """What the benchmarks share: a process's time and peak memory, and Markdown tables."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -37,19 +38,26 @@ class Cost(NamedTuple):
     cpu_seconds: float
 
 
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+started = time.perf_counter()
+job = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+json.dump([seconds, gigabytes, job.stdout, usage.ru_utime + usage.ru_stime], sys.stdout)
+sys.exit(job.returncode != 0)
+"""
+
+
 def run_python(*arguments: object) -> Cost:
     """Runs a fresh interpreter, so that its peak memory is the job's own."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True
-    ) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: python {' '.join(map(str, arguments))}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    return Cost(seconds, usage.ru_maxrss * unit / 1e9, output, cpu_seconds)
+    words = list(map(str, arguments))
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, *words]
+    launcher = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if launcher.returncode:
+        raise SystemExit(f"Failed: python {' '.join(words)}")
+    return Cost(*json.loads(launcher.stdout))
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
