@@ -48,6 +48,10 @@ def measured(bench: Bench, name: str, seed: int) -> Result:
     return result | {"runs": train.sizes["sample"]} | scores(model, name, test)
 
 
+def rounded(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
+
+
 def main() -> None:
     bench = Bench.from_arguments(__doc__, SCENARIOS)
     titles = ["Training", "Runs", "Ours", "With pooled channels", "Best published", "Ours / theirs"]
@@ -59,12 +63,12 @@ def main() -> None:
                 bench.cached(f"{name}-{len(each)}", partial(measured, bench, name, len(each)))
             )
         own, pooled = ([one[key] for one in each] for key in ("own", "pooled"))
-        seeds = f" ({min(own):.2g} to {max(own):.2g})" * (len(each) > 1)
+        seeds = f" ({rounded(min(own))} to {rounded(max(own))})" * (len(each) > 1)
         print_row(
             *(scenario.title, "x".join([str(scenario.points)] * scenario.rank)),
-            *(training_cell(each[0]), each[0]["runs"], f"{np.mean(own):.2g}{seeds}"),
-            *(f"{np.mean(pooled):.2g}", f"{scenario.published:.3f}"),
-            f"{np.mean(own) / scenario.published:.3f}",
+            *(training_cell(each[0]), each[0]["runs"], rounded(np.mean(own)) + seeds),
+            *(rounded(np.mean(pooled)), f"{scenario.published:.3f}"),
+            rounded(np.mean(own) / scenario.published),
         )
 
 
