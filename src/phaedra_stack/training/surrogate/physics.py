@@ -38,8 +38,9 @@ def surveyed(examples: StoreExamples) -> TrainedSource:
         )
     ends = [values.nan_to_num(math.inf).amin(1), values.nan_to_num(-math.inf).amax(1)]
     thresholds = zip(names, dry_thresholds(examples.data.store.manifest, names), strict=True)
+    trained = trained.within({name: (0.0, math.inf) for name, dry in thresholds if dry is not None})
     return replace(
-        trained.within({name: (0.0, math.inf) for name, dry in thresholds if dry is not None}),
+        trained,
         description=replace(trained.description, boundaries=_boundaries(examples)),
         extremes=torch.stack(ends, 1).tolist(),
         has_holes=any(batch.has_holes for batch in batches),
