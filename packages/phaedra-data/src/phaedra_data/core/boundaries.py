@@ -56,10 +56,10 @@ def _seam_is_smooth(lines: np.ndarray) -> bool | None:
     inside = [abs(np.diff(lines, order)) for order in _ORDERS]
     beside = np.array([max(sizes[:, 0].mean(), sizes[:, -1].mean()) for sizes in inside])
     seam = _across(lines, 0)
-    kinked = (seam > _ALIKE * beside).any()
-    # Values that fall steeply to one level from both sides are held there by walls.
     usual = np.array([np.nanmean(sizes) for sizes in inside])
-    if flat and (seam > _ALIKE * np.maximum(beside, usual)).any() and beside[0] > _FLAT * usual[0]:
+    stands_out = (seam > _ALIKE * np.maximum(beside, usual)).any()
+    # Values that fall steeply to one level from both sides are held there by walls.
+    if flat and stands_out and beside[0] > _FLAT * usual[0]:
         return False
     # Equal ends are a repeated point or a mirror image, and may lie at walls or not.
     if seam[0] <= _FLAT * beside[0]:
@@ -69,6 +69,7 @@ def _seam_is_smooth(lines: np.ndarray) -> bool | None:
     false_seam = np.fmax.reduce([_across(lines, size // part) for part in (2, 3, 4)])
     # With few lines, chance makes larger ratios.
     telling = false_seam > min(2.0, 1.3 + 5 / count**0.5) * np.maximum(seam, beside)
+    kinked = (seam > _ALIKE * beside).any()
     return True if telling.any() and not kinked and not flat else None
 
 
